@@ -1,0 +1,1 @@
+"""A few photos in; cameras, depth and a Gaussian splat out."""

@@ -1,0 +1,1 @@
+"""Photos, videos, calibration and masks, read into a `Capture`."""

@@ -1,0 +1,1 @@
+"""Dense depth, with trust for each pixel."""

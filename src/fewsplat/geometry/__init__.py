@@ -1,0 +1,1 @@
+"""Cameras, rotations and projection. Nothing here touches a file."""

@@ -1,0 +1,1 @@
+"""Cameras for photos that came without any."""

@@ -1,0 +1,1 @@
+"""What every stage needs from its surroundings: errors, safe writes and progress."""

@@ -1,0 +1,1 @@
+"""Gaussians: their storage, exports and rendering."""

@@ -1,0 +1,1 @@
+"""Seeding, losses, the optimiser and the training loop."""
