@@ -27,7 +27,7 @@ class View:
 
 
 def views(count=4, width=200, height=150, seed=0, step=8.0):
-    """Views named 0.png, 1.png, ... on an arc, `step` degrees apart. Their arrays are shared and read-only."""
+    """Views named 0.png, 1.png, ... on an arc, `step` degrees apart. The arrays are shared and read-only."""
     return list(_views(count, width, height, seed, step))
 
 

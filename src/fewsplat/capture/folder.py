@@ -1,0 +1,155 @@
+"""Which files in a folder are the photos, and what they are called."""
+
+import logging
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path, PurePosixPath
+
+from fewsplat.capture.photo import stem
+from fewsplat.runtime.errors import InputError
+
+log = logging.getLogger(__name__)
+
+PHOTO_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".png",
+    ".heic",
+    ".heif",
+    ".webp",
+    ".avif",
+    ".tif",
+    ".tiff",
+    ".bmp",
+    ".ppm",
+    ".pgm",
+)
+VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mts")
+_NOT_PHOTO_FOLDERS = ("masks", "mask", "depth", "depths", "trust", "sparse", "__macosx", "@eadir")
+_OUTPUT_FILES = ("scene.safetensors", "report.json", "metrics.json", "points.ply")
+
+
+def folded(name: str) -> str:
+    """Equal for spellings that macOS or Windows take for the same name."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def natural(name: str) -> tuple[list[str | int], str]:
+    """A sort key under which 2 comes before 10."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", folded(name)))], name
+
+
+def listed(names: Iterable[object], most: int = 6) -> str:
+    """Names for a one-line message."""
+    names = list(names)
+    return ", ".join(map(str, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def entries(folder: Path) -> list[Path]:
+    """What a folder holds, in natural order and without hidden files."""
+    paths = folder.iterdir() if folder.is_dir() else ()
+    return sorted(
+        (path for path in paths if not path.name.startswith(".")), key=lambda path: natural(path.name)
+    )
+
+
+def files(folder: Path, suffixes: tuple[str, ...] = PHOTO_SUFFIXES) -> list[Path]:
+    return [path for path in entries(folder) if path.suffix.lower() in suffixes and not path.is_dir()]
+
+
+def child(folder: Path, *parts: str) -> Path:
+    """`folder / parts`, spelt as on disk if it exists in another letter case or Unicode form."""
+    for part in parts:
+        exact = folder / part
+        folder = (
+            exact
+            if exact.exists()
+            else next((p for p in entries(folder) if folded(p.name) == folded(part)), exact)
+        )
+    return folder
+
+
+def photo_folder(root: Path) -> Path:
+    """images/, or else the largest of LLFF's images_2, images_4, ..., or else the root itself."""
+    folders = (p for p in entries(root) if re.fullmatch(r"images(_\d+)?", folded(p.name)))
+    return next((folder for folder in folders if next(_walk(folder), None)), root)
+
+
+def find_photos(root: Path) -> dict[str, Path]:
+    """Photos by name. Subfolders count inside images/, or where the root holds no photo itself."""
+    folder = photo_folder(root)
+    paths = files(folder)
+    if folder != root or not paths:
+        stems = {path.stem for path in paths}
+        for subfolder in _subfolders(folder):
+            nested = list(_walk(subfolder))
+            if nested and {path.stem for path in nested} <= stems:
+                log.warning("Left out %s: it repeats the names of the photos beside it", subfolder)
+            else:
+                paths += nested
+    return {path.relative_to(folder).as_posix(): path for path in paths}
+
+
+def _subfolders(folder: Path) -> Iterator[Path]:
+    for path in entries(folder):
+        wanted = path.is_dir() and folded(path.name) not in _NOT_PHOTO_FOLDERS
+        if wanted and not any((path / name).exists() for name in _OUTPUT_FILES):
+            yield path
+
+
+def _walk(folder: Path, depth: int = 3) -> Iterator[Path]:
+    yield from files(folder)
+    for subfolder in _subfolders(folder) if depth else ():
+        yield from _walk(subfolder, depth - 1)
+
+
+class Finder:
+    """Finds the picture that a name means, though its letter case, suffix or folder has changed since."""
+
+    def __init__(self, *folders: Path) -> None:
+        self._folders = folders
+        self._listings: dict[tuple[Path, PurePosixPath], dict[str, Path]] = {}
+
+    def find(self, *names: str) -> Path | None:
+        """The picture for the first of `names`, which share a folder, or failing that one of their stems."""
+        parent = PurePosixPath(names[0]).parent
+        keys = [PurePosixPath(name).name for name in names]
+        keys += [*map(folded, keys), folded(stem(names[-1]))]
+        places = [(folder, parent) for folder in self._folders] + [(self._folders[0], PurePosixPath())]
+        return next(
+            (found for place in places for key in keys if (found := self._listing(place).get(key))), None
+        )
+
+    def _listing(self, place: tuple[Path, PurePosixPath]) -> dict[str, Path]:
+        if place not in self._listings:
+            paths = files(child(place[0], *place[1].parts))
+            self._listings[place] = (
+                {folded(path.stem): path for path in paths}
+                | {folded(path.name): path for path in paths}
+                | {path.name: path for path in paths}
+            )
+        return self._listings[place]
+
+
+def meant_by(view: str, names: Collection[str], where: Path) -> list[str]:
+    """The names that `view` can mean: by full name, or else by file name or stem."""
+    if view in names:
+        return [view]
+    for spelling in (str, folded):
+        if found := [
+            n for n in names if spelling(view) in map(spelling, (n, PurePosixPath(n).name, stem(n)))
+        ]:
+            return found
+    raise InputError(f"--views: {where} has no photo {view}; it has {listed(map(stem, names))}")
+
+
+def require_distinct_stems(names: Iterable[str], where: Path) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        if stem(name) in seen:
+            raise InputError(
+                f"{seen[stem(name)]} and {name} in {where} share the stem {stem(name)}, which names their "
+                "results; rename or leave out one"
+            )
+        seen[stem(name)] = name

@@ -1,0 +1,141 @@
+"""An input folder or video to a Capture."""
+
+import logging
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from fewsplat.capture import video
+from fewsplat.capture.colmap_files import read_points
+from fewsplat.capture.decode import MIN_SIDE, read_photo
+from fewsplat.capture.folder import Finder, child, listed, meant_by, natural, require_distinct_stems
+from fewsplat.capture.masks import find_masks, with_mask
+from fewsplat.capture.photo import Capture, Photo, stem
+from fewsplat.capture.place import place
+from fewsplat.capture.settings import CaptureSettings
+from fewsplat.capture.survey import Survey, survey
+from fewsplat.runtime.errors import InputError
+from fewsplat.runtime.progress import track
+
+log = logging.getLogger(__name__)
+
+MAX_PHOTOS = 300
+_NOTABLY_LARGE = 24_000_000
+
+
+def load_capture(path: Path, settings: CaptureSettings) -> Capture:
+    """The chosen photos at working size, in natural order, with their cameras if the input has any."""
+    root = Path(path)
+    if settings.size < MIN_SIDE:
+        raise InputError(f"--size {settings.size} is too small; give at least {MIN_SIDE}")
+    with _accessing(root):
+        found = survey(root, settings.unposed)
+        names = _names(root, found, settings.views)
+        require_distinct_stems(names, root)
+        if len(names) > MAX_PHOTOS:
+            raise InputError(
+                f"{root} has {len(names)} photos and the limit is {MAX_PHOTOS}; choose some with --views"
+            )
+        masks = _mask_files(root, found, names, settings.masks)
+    photos = _unmasked(_read(found, names, masks, settings.size), root)
+    if found.camera_file is None:
+        return Capture(tuple(photos), posed=False)
+    has_points = not settings.views and found.camera_file.stem.lower() == "images"
+    points = read_points(found.camera_file) if has_points else None
+    return Capture(tuple(place(photos, found.cameras, found.camera_file)), posed=True, points=points)
+
+
+def list_views(path: Path, unposed: bool = False) -> list[str]:
+    """The stems that `load_capture` takes when no views are named."""
+    with _accessing(Path(path)):
+        found = survey(Path(path), unposed)
+        return [stem(name) for name in sorted(_available(found), key=natural)]
+
+
+@contextmanager
+def _accessing(root: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"{error.filename or root} cannot be read ({error.strerror}); check the path and its permissions"
+        ) from error
+
+
+def _available(found: Survey) -> list[str]:
+    if found.camera_file is None and found.video:
+        return [video.frame_name(index) for index in video.choose_frames(found.video)]
+    return list(found.cameras if found.camera_file else found.photos)
+
+
+def _names(root: Path, found: Survey, views: tuple[str, ...]) -> list[str]:
+    if not views:
+        if found.absent:
+            log.warning("Left out %s: named in %s, but not found", listed(found.absent), found.camera_file)
+        if found.camera_file and (extra := [name for name in found.photos if name not in found.cameras]):
+            log.warning("Left out %s: no camera in %s", listed(extra), found.camera_file)
+        return sorted(_available(found), key=natural)
+    if found.video and not found.camera_file:
+        return [
+            video.frame_name(index) for index in sorted({video.frame_index(v, found.video) for v in views})
+        ]
+    names = set()
+    for view in views:
+        meant = meant_by(view, found.photos or found.cameras, root)
+        usable = [name for name in meant if name in found.cameras or not found.camera_file]
+        if not usable:
+            raise InputError(
+                f"--views: {meant[0]} has no camera in {found.camera_file}; leave it out, or pass --unposed"
+            )
+        names.update(usable)
+    return sorted(names, key=natural)
+
+
+def _mask_files(root: Path, found: Survey, names: list[str], folder: Path | None) -> dict[str, Path]:
+    if folder is not None:
+        return find_masks(names, Path(folder), asked_for=True)
+    masks, finder = {}, Finder(child(root, "masks"), root)
+    for name in names:
+        if name in found.cameras and (mask := found.cameras[name].mask):
+            if (path := finder.find(mask)) is None or path == found.photos[name]:
+                raise InputError(
+                    f"{mask}, the mask_path in {found.camera_file}, is missing; restore it or remove the entry"
+                )
+            masks[name] = path
+    if not masks and (beside := child(root, "masks")).is_dir():
+        return find_masks(names, beside, asked_for=False)
+    return masks
+
+
+def _read(found: Survey, names: list[str], masks: dict[str, Path], size: int) -> list[Photo]:
+    if found.video:
+        frames = video.read_frames(found.video, names, size)
+        return [
+            with_mask(photo, masks.get(photo.name)) for photo in track(frames, "Reading frames", len(names))
+        ]
+
+    def read(name: str) -> Photo:
+        return with_mask(read_photo(found.photos[name], name, size), masks.get(name))
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        photos = list(track(pool.map(read, names), "Reading photos", len(names)))
+    if large := [p.name for p in photos if p.source and p.source.size[0] * p.source.size[1] > _NOTABLY_LARGE]:
+        log.warning("Resized %s to a long side of at most %d pixels; --size sets it", listed(large), size)
+    return photos
+
+
+def _unmasked(photos: list[Photo], root: Path) -> list[Photo]:
+    """The photos of which something is left."""
+    empty = [photo.name for photo in photos if photo.mask is not None and not photo.mask.any()]
+    if len(empty) == len(photos):
+        source = photos[0].source
+        where = source.mask_path.parent if source and source.mask_path else root
+        raise InputError(
+            f"Every mask in {where} hides its whole photo; black or transparent is ignored, so make what "
+            "should be kept white and opaque"
+        )
+    if empty:
+        log.warning("Left out %s: wholly masked or transparent", listed(empty))
+    return [photo for photo in photos if photo.name not in empty]

@@ -1,0 +1,136 @@
+"""A video as photos. It is decoded twice, to choose frames and to read them, and is never held whole."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from fewsplat.capture import hdr, keyframes
+from fewsplat.capture.calibrate import DETAIL_SIZE
+from fewsplat.capture.decode import fitted, guessed_camera
+from fewsplat.capture.photo import Photo, Source
+from fewsplat.geometry.arrays import Array
+from fewsplat.runtime.errors import InputError
+from fewsplat.runtime.progress import track
+
+log = logging.getLogger(__name__)
+
+MAX_FRAMES = 36_000
+_THUMBNAIL = 480
+
+
+def frame_name(index: int) -> str:
+    return f"frame_{index:05d}.png"
+
+
+def frame_index(name: str, path: Path) -> int:
+    if not (match := re.fullmatch(r"frame_(\d+)(\.png)?", name)):
+        raise InputError(
+            f"{name} is not a frame of {path}; frames are named like frame_00012, counting from 0"
+        )
+    return int(match[1])
+
+
+def choose_frames(path: Path) -> list[int]:
+    """The indices of sharp frames that span the clip."""
+    count = _count_frames(path)
+
+    def thumbnails() -> Iterator[tuple[float, Array]]:
+        size = None
+        for index, frame in enumerate(track(_frames(path), "Choosing frames", count)):
+            size = size or fitted((frame.width, frame.height), _THUMBNAIL)
+            small = frame.reformat(*size, "gray", interpolation="AREA").to_ndarray()
+            yield index if frame.time is None else frame.time, np.ascontiguousarray(small)
+
+    chosen = keyframes.choose(thumbnails())
+    if len(chosen) < count:
+        log.warning("Using %d of the %d frames of %s", len(chosen), count, path)
+    return chosen
+
+
+def read_frames(path: Path, names: list[str], cap: int) -> Iterator[Photo]:
+    """The named frames, upright and in sRGB, in order of time."""
+    wanted = {frame_index(name, path): name for name in names}
+    with _opened(path) as stream:
+        pixel_aspect = float(stream.sample_aspect_ratio or 1)
+    index = -1
+    for index, frame in enumerate(_frames(path)):
+        if index in wanted:
+            yield _photo(frame, wanted.pop(index), cap, pixel_aspect)
+        if not wanted:
+            return
+    raise InputError(f"{path} has no {wanted[min(wanted)]}; its last frame is {frame_name(index)}")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    """The video stream. A decoder's failure inside the block becomes an InputError."""
+    import av
+
+    try:
+        # As a file object, so that FFmpeg never takes the name for an address or a pattern.
+        with path.open("rb") as file, av.open(file, "r", metadata_errors="ignore") as container:
+            streams = [s for s in container.streams.video if not s.disposition & s.disposition.attached_pic]
+            if not streams:
+                raise InputError(f"{path} has no picture, only sound or data; give a video")
+            yield streams[0]
+    except (av.FFmpegError, OSError) as error:
+        raise _damaged(path, error.strerror) from error
+
+
+def _damaged(path: Path, cause: object) -> InputError:
+    return InputError(f"{path} cannot be read as a video ({cause}); copy or export it again")
+
+
+def _count_frames(path: Path) -> int:
+    """Count without decoding, so that a clip that is too long or cut short is refused at once."""
+    with _opened(path) as stream:
+        count, end, container = 0, 0.0, stream.container
+        for packet in container.demux():
+            if packet.pts is not None:
+                end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+            if packet.stream.index == stream.index and packet.size:
+                count += not packet.is_discard
+                if packet.is_corrupt:
+                    raise _damaged(path, "it is cut short or damaged")
+            if count > MAX_FRAMES:
+                raise InputError(f"{path} has over {MAX_FRAMES} frames, which is the limit; trim it")
+        stated = (container.duration or 0) / 1e6
+        if not count or 0 < end < 0.9 * stated - 0.1:
+            raise _damaged(path, f"it ends after {end:.1f} of {stated:.1f} s")
+    return count
+
+
+def _frames(path: Path) -> Iterator[Any]:
+    with _opened(path) as stream:
+        stream.thread_type = "AUTO"
+        frame = None
+        for frame in stream.container.decode(stream):
+            yield frame
+        if frame is None:
+            raise _damaged(path, "no frame decodes")
+
+
+def _photo(frame: Any, name: str, cap: int, pixel_aspect: float) -> Photo:
+    is_hdr = frame.color_trc in (hdr.PQ, hdr.HLG)
+    full = frame.to_ndarray(format="rgb48le" if is_hdr else "rgb24")
+    size = round(frame.width * pixel_aspect), frame.height
+    quarter_turns = round(frame.rotation / 90)
+
+    def upright(values: Array, cap: int) -> Array:
+        small = cv2.resize(values, fitted(size, cap), interpolation=cv2.INTER_AREA)
+        return np.ascontiguousarray(np.rot90(small, quarter_turns))
+
+    pixels, grey = upright(full, cap), upright(cv2.cvtColor(full, cv2.COLOR_RGB2GRAY), DETAIL_SIZE)
+    if is_hdr:
+        pixels = hdr.tone_map(pixels.astype(np.float32) / 65535, frame.color_trc)
+        greys = np.linspace(0, 1, 4096, dtype=np.float32)[:, None].repeat(3, axis=1)
+        grey = hdr.tone_map(greys, frame.color_trc)[:, 1][grey >> 4]
+    shown = size[::-1] if quarter_turns % 2 else size
+    camera = guessed_camera(shown).resized(pixels.shape[1], pixels.shape[0])
+    return Photo(name, pixels, camera, source=Source(shown, grey=grey), device=("video", *sorted(size)))
