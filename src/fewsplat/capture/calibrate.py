@@ -43,7 +43,10 @@ def detail(photo: Photo, size: int = DETAIL_SIZE) -> Detail:
 
 
 def calibrated(photo: Photo, cam_from_world: Array, lens: Any) -> Photo:
-    """An unposed photo, undistorted and posed. `lens` is a `pycolmap.Camera` of the upright picture at any scale."""
+    """An unposed photo, posed and undistorted.
+
+    `lens` is a `pycolmap.Camera` that describes the upright picture at any scale.
+    """
     camera, distortion = from_colmap(lens.model_name, lens.width, lens.height, lens.params)
     return with_camera(photo, camera.posed(cam_from_world), distortion)
 

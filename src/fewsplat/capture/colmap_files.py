@@ -25,7 +25,7 @@ def find_model(root: Path) -> Path | None:
     """The `images` file of the model in sparse/0, sparse/, another numbered folder there, or the root."""
     sparse = child(root, "sparse")
     numbered = [path for path in entries(sparse) if path.name.isdigit()]
-    for folder in (sparse / "0", sparse, *numbered, child(root, "colmap", "sparse", "0"), root):
+    for folder in (sparse / "0", sparse, *numbered, root):
         pairs = [
             [child(folder, part + suffix) for part in ("images", "cameras")] for suffix in (".bin", ".txt")
         ]

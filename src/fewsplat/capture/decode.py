@@ -4,7 +4,8 @@ import io
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -21,7 +22,6 @@ log = logging.getLogger(__name__)
 
 MAX_PIXELS = 250_000_000
 MIN_SIDE = 16
-HEIF_SUFFIXES = (".heic", ".heif")
 _FULL_FRAME_DIAGONAL_MM = 43.27
 _LARGE = 16_000_000
 _one_large_at_a_time = threading.Lock()
@@ -78,14 +78,11 @@ def read_photo(path: Path, name: str, cap: int, grey: bool = False) -> Photo:
 @contextmanager
 def opened(path: Path) -> Iterator[Image.Image]:
     """The image, not yet decoded. A decoder's failure inside the block becomes an InputError."""
-    if path.suffix.lower() in HEIF_SUFFIXES:
-        try:
-            from pi_heif import register_heif_opener
-        except ImportError:
-            raise InputError(f"{path} needs a HEIC decoder; run `pip install pi-heif`") from None
-        register_heif_opener()
+    formats = _formats()
+    if path.suffix.lower() in (".heic", ".heif") and "HEIF" not in formats:
+        raise InputError(f"{path} needs a HEIC decoder; run `pip install pi-heif`")
     try:
-        with Image.open(path) as image:
+        with Image.open(path, formats=formats) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield image
@@ -94,6 +91,19 @@ def opened(path: Path) -> Iterator[Image.Image]:
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
         cause = " ".join(str(error).split())
         raise InputError(f"{path} cannot be read as a picture ({cause}); replace or remove it") from error
+
+
+@cache
+def _formats() -> list[str]:
+    """Content decides the decoder, since phones also save HEIC as .jpg; but only among photo formats."""
+    with suppress(ImportError):
+        from pi_heif import register_heif_opener
+
+        register_heif_opener()
+    Image.init()
+    return [
+        name for name in ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "PPM") if name in Image.OPEN
+    ]
 
 
 def decoding(image: Image.Image) -> "threading.Lock | nullcontext[None]":
@@ -106,7 +116,7 @@ def load_with_orientation(image: Image.Image) -> tuple[int, int]:
 
     def tag() -> int:
         value = image.getexif().get(ExifTags.Base.Orientation)
-        return int(value) if value in range(1, 9) else 1
+        return value if isinstance(value, int) and 1 <= value <= 8 else 1
 
     stated = tag()
     image.load()
@@ -125,7 +135,7 @@ def area_average(image: Image.Image, size: tuple[int, int], samples: Callable[[I
 def _draft(image: Image.Image, target: tuple[int, int], grey: bool) -> None:
     """Let the JPEG decoder do part of the shrinking.
 
-    A factor that does not divide the size would shift the picture, and less than twice the target would blur it.
+    A factor that does not divide the size would shift the picture; one that ends near the target blurs it.
     """
     for factor in (8, 4, 2, 1):
         whole = image.width % factor == 0 and image.height % factor == 0

@@ -88,7 +88,8 @@ def find_photos(root: Path) -> dict[str, Path]:
                 log.warning("Left out %s: it repeats the names of the photos beside it", subfolder)
             else:
                 paths += nested
-    return {path.relative_to(folder).as_posix(): path for path in paths}
+    masks = {path.with_name(f"{path.name}.png") for path in paths}
+    return {path.relative_to(folder).as_posix(): path for path in paths if path not in masks}
 
 
 def _subfolders(folder: Path) -> Iterator[Path]:

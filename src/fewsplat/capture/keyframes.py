@@ -39,7 +39,8 @@ def _measure(frames: Iterable[tuple[float, Array]]) -> tuple[Array, Array, Array
     """Each frame's time, sharpness, and change of view since the first."""
     rows, travelled = [], 0.0
     previous = None
-    anchor = points = np.empty((0, 2), np.float32)
+    points: Array = np.empty((0, 2), np.float32)
+    anchor = points
     for time, grey in frames:
         change = 0.0
         if previous is not None and len(points):

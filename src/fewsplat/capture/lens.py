@@ -69,7 +69,7 @@ def to_colmap(camera: Camera, distortion: Distortion) -> Any:
 def undistort(
     pixels: Array, mask: Array | None, camera: Camera, distortion: Distortion
 ) -> tuple[Array, Array | None]:
-    """The picture that `camera` takes without its distortion, and a mask that also hides what it never saw."""
+    """The picture that `camera` takes without its distortion, and a mask that hides what it never saw."""
     if not distortion.bends:
         return pixels, mask
     lens = to_colmap(camera, distortion)
@@ -111,7 +111,7 @@ def distort(pixels: Array, pinhole: Camera, camera: Camera, distortion: Distorti
 
 
 def _rays(camera: Camera, distortion: Distortion, points: Array) -> Array:
-    """Where the rays of pixel positions (N, 2) meet the plane z = 1. Rays with no such place go to the rim."""
+    """Where the rays of pixel positions (N, 2) meet the plane z = 1. Those that miss it go to the rim."""
     rays = to_colmap(camera, distortion).cam_from_img(points)
     outward = (points - (camera.cx, camera.cy)) / (camera.fx, camera.fy)
     lost = ~((rays * outward).sum(axis=1) >= -1e-9)
@@ -125,8 +125,8 @@ def _grid(width: int, height: int, nodes: int) -> Array:
 
 def _warp(target: Camera, source_of: Callable[[Array], Array]) -> tuple[Array, Array]:
     """OpenCV's two maps, from a function of the target's pixel positions (N, 2)."""
-    nodes = source_of(_grid(target.width, target.height, _NODES).reshape(-1, 2)) - 0.5
-    nodes = np.nan_to_num(nodes, nan=-1e4).astype(np.float32).reshape(_NODES, _NODES, 2)
+    positions = source_of(_grid(target.width, target.height, _NODES).reshape(-1, 2)) - 0.5
+    nodes = np.nan_to_num(positions, nan=-1e4).astype(np.float32).reshape(_NODES, _NODES, 2)
     down, across = (
         np.maximum(0, 1 - np.abs(np.linspace(0, _NODES - 1, side)[:, None] - np.arange(_NODES))).astype("f4")
         for side in (target.height, target.width)

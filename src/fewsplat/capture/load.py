@@ -95,13 +95,16 @@ def _names(root: Path, found: Survey, views: tuple[str, ...]) -> list[str]:
 
 def _mask_files(root: Path, found: Survey, names: list[str], folder: Path | None) -> dict[str, Path]:
     if folder is not None:
-        return find_masks(names, Path(folder), asked_for=True)
+        masks = find_masks(names, Path(folder), asked_for=True)
+        if any(name in found.photos and path.samefile(found.photos[name]) for name, path in masks.items()):
+            raise InputError(f"--masks {folder} holds the photos themselves; give the folder of masks")
+        return masks
     masks, finder = {}, Finder(child(root, "masks"), root)
     for name in names:
         if name in found.cameras and (mask := found.cameras[name].mask):
-            if (path := finder.find(mask)) is None or path == found.photos[name]:
+            if (path := finder.find(mask)) is None or path == found.photos.get(name):
                 raise InputError(
-                    f"{mask}, the mask_path in {found.camera_file}, is missing; restore it or remove the entry"
+                    f"{mask}, the mask_path in {found.camera_file}, is missing; restore or remove it"
                 )
             masks[name] = path
     if not masks and (beside := child(root, "masks")).is_dir():

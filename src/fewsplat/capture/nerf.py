@@ -44,7 +44,7 @@ def read_transforms(path: Path) -> list[Given]:
 
 
 def _lens(fields: dict[str, Any], where: str, size: tuple[int, int]) -> tuple[Camera, Distortion]:
-    def focal(axis: str, side: int) -> float | None:
+    def focal(axis: str, side: int) -> Any:
         angle = fields.get(f"camera_angle_{axis}")
         return fields.get(f"fl_{axis}", angle and side / 2 / np.tan(float(angle) / 2))
 
@@ -56,6 +56,7 @@ def _lens(fields: dict[str, Any], where: str, size: tuple[int, int]) -> tuple[Ca
         pinhole = [fy if fx is None else fx, fx if fy is None else fy]
         pinhole += [fields.get("cx", width / 2), fields.get("cy", height / 2)]
         model = fields.get("camera_model", "OPENCV_FISHEYE" if fields.get("is_fisheye") else "OPENCV")
+        model = str(model).strip().upper()
         keys = ("k1", "k2", "k3", "k4", "p1", "p2")
         values = fields.get("distortion_params") or [fields.get(key, 0) for key in keys]
         k1, k2, k3, k4, p1, p2 = map(float, values)

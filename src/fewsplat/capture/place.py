@@ -58,8 +58,8 @@ def _readings(photo: Photo, given: Given, where: Path) -> list[Photo]:
             found.append(with_camera(picture, turned, turn_distortion(distortion, rotation)))
     if not found:
         raise InputError(
-            f"{photo.name} is {size[0]}x{size[1]} but its camera in {where} is {camera.width}x{camera.height}; "
-            "give the photos that the cameras were made from, or pass --unposed"
+            f"{photo.name} is {size[0]}x{size[1]} but its camera in {where} is "
+            f"{camera.width}x{camera.height}; give the photos it was made from, or pass --unposed"
         )
     return found
 

@@ -1,5 +1,6 @@
 """What an input holds, found without decoding a picture."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -10,6 +11,8 @@ from fewsplat.capture.folder import VIDEO_SUFFIXES, Finder, child, files, find_p
 from fewsplat.capture.given import Given
 from fewsplat.capture.nerf import read_poses_bounds, read_transforms
 from fewsplat.runtime.errors import InputError
+
+log = logging.getLogger(__name__)
 
 _ACCEPTED = (
     "give a folder of photos (JPEG, PNG, HEIC, WebP, AVIF, TIFF, BMP), directly or in images/, "
@@ -30,14 +33,18 @@ def survey(root: Path, unposed: bool) -> Survey:
     if root.is_file() and root.suffix.lower() in VIDEO_SUFFIXES:
         return Survey(video=root)
     if not root.is_dir():
-        raise InputError(
-            f"{root} {'is not a folder or a video' if root.exists() else 'does not exist'}; {_ACCEPTED}"
+        cause = "is not a folder or a video" if root.exists() else "does not exist"
+        raise InputError(f"{root} {cause}; {_ACCEPTED}")
+    videos = files(root, VIDEO_SUFFIXES)
+    if videos and (files(root) or photo_folder(root) != root):
+        log.warning(
+            "Left out %s: photos come first; to use a video, give its path", listed(v.name for v in videos)
         )
-    videos = [] if files(root) or photo_folder(root) != root else files(root, VIDEO_SUFFIXES)
+        videos = []
     if len(videos) > 1:
         raise InputError(
-            f"{root} holds {len(videos)} videos ({listed(video.name for video in videos)}), and several cameras "
-            "at once are not supported; give one video, or a folder of photos"
+            f"{root} holds {len(videos)} videos ({listed(video.name for video in videos)}), and several "
+            "cameras at once are not supported; give one video, or a folder of photos"
         )
     if videos:
         model = None if unposed else find_model(root)
@@ -57,13 +64,13 @@ def survey(root: Path, unposed: bool) -> Survey:
     if unmatched:
         raise InputError(
             f"{unmatched.camera_file} names {listed(unmatched.absent, 3) or 'no photos'}, but {root} holds "
-            f"{listed(photos, 3)}; give the photos that the cameras were made from, or pass --unposed"
+            f"{listed(photos, 3)}; give the photos it was made from, or pass --unposed"
         )
     folders = sorted({PurePosixPath(name).parent.as_posix() for name in photos})
     if len(folders) > 1 and photo_folder(root) == root:
         raise InputError(
-            f"{root} holds several folders of photos ({listed(folders)}); give one of them, or move the photos "
-            "of a still scene into images/"
+            f"{root} holds several folders of photos ({listed(folders)}); give one of them, or move the "
+            "photos of a still scene into images/"
         )
     return Survey(photos)
 
@@ -93,7 +100,7 @@ def _match(root: Path, photos: dict[str, Path], camera_file: Path, givens: list[
         name = next(tidy.relative_to(base).as_posix() for base in bases if tidy.is_relative_to(base))
         if name in cameras:
             raise InputError(
-                f"{camera_file} has two cameras for {name} ({cameras[name].name} and {given.name}); remove one"
+                f"{camera_file} has two cameras for {name}: {cameras[name].name}, {given.name}; remove one"
             )
         photos[name], cameras[name] = path, given
     return Survey(photos, None, camera_file, cameras, tuple(absent))

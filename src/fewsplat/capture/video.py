@@ -73,8 +73,12 @@ def _opened(path: Path) -> Iterator[Any]:
     import av
 
     try:
-        # As a file object, so that FFmpeg never takes the name for an address or a pattern.
-        with path.open("rb") as file, av.open(file, "r", metadata_errors="ignore") as container:
+        # A file object and a list of containers keep FFmpeg from following an address or a playlist.
+        options = {"format_whitelist": "mov,matroska,avi,mpegts"}
+        with (
+            path.open("rb") as file,
+            av.open(file, "r", container_options=options, metadata_errors="ignore") as container,
+        ):
             streams = [s for s in container.streams.video if not s.disposition & s.disposition.attached_pic]
             if not streams:
                 raise InputError(f"{path} has no picture, only sound or data; give a video")
@@ -117,8 +121,12 @@ def _frames(path: Path) -> Iterator[Any]:
 
 
 def _photo(frame: Any, name: str, cap: int, pixel_aspect: float) -> Photo:
+    from av.video.reformatter import Interpolation
+
     is_hdr = frame.color_trc in (hdr.PQ, hdr.HLG)
-    full = frame.to_ndarray(format="rgb48le" if is_hdr else "rgb24")
+    # FFmpeg's default conversion is a level too dark, and repeats colour samples where it should interpolate.
+    exact = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+    full = frame.to_ndarray(format="rgb48le" if is_hdr else "rgb24", interpolation=exact)
     size = round(frame.width * pixel_aspect), frame.height
     quarter_turns = round(frame.rotation / 90)
 
