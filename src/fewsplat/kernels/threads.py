@@ -38,7 +38,7 @@ if hasattr(os, "register_at_fork"):
 
 def run(kernel: Any, count: int, *arguments: Any) -> None:
     """Call `kernel(queue, *arguments)` on each thread, and return when jobs 0 to `count - 1` are done."""
-    queue = np.array([0, count], np.int64)
+    queue = np.array([0, count, 0], np.int64)  # next job, jobs in all, threads arrived
     helpers = [_pool().submit(kernel, queue, *arguments) for _ in range(min(thread_count(), count) - 1)]
     try:
         kernel(queue, *arguments)
@@ -74,3 +74,15 @@ def _take(context: Any, builder: Any, signature: Any, values: Any, result: Any) 
     job = builder.atomic_rmw("add", values[0], one, "monotonic")
     result.set_valid(builder.icmp_signed("<", job, builder.load(builder.gep(values[0], [one]))))
     result.yield_(job)
+
+
+@intrinsic
+def thread_index(_: Any, queue: Any) -> Any:
+    """A number below `thread_count()` that no other thread of this run has. Ask once."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        counters = context.make_array(queue)(context, builder, values[0]).data
+        one, two = (context.get_constant(types.int64, value) for value in (1, 2))
+        return builder.atomic_rmw("add", builder.gep(counters, [two]), one, "monotonic")
+
+    return types.int64(queue), generate

@@ -1,0 +1,57 @@
+"""What a rasteriser is given: the Gaussians of one view, and its camera as kernels read it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fewsplat.geometry.arrays import Array
+from fewsplat.geometry.camera import Camera
+from fewsplat.kernels.memory import padded, zeros
+
+# Where each quantity stands in `Frustum.packed`.
+ROTATION, TRANSLATION, CENTRE, FOCAL, PRINCIPAL, SIZE = 0, 9, 12, 15, 17, 19
+MIN_SLOPE, MAX_SLOPE, NEAR, FAR, DILATION = 21, 23, 25, 26, 27
+
+
+class Splats(NamedTuple):
+    """Gaussians, or their gradients, as columns: float32 (width, capacity), capacity a multiple of 16."""
+
+    means: Array  # (3, capacity)
+    quats: Array  # (4, capacity)
+    scales: Array  # (3, capacity) logs, unless the rasteriser is told that they are activated
+    opacities: Array  # (1, capacity) logits, likewise
+    features: Array  # (C, capacity) what is blended
+
+    def zeros_like(self) -> "Splats":
+        return Splats(*(zeros(column.shape) for column in self))
+
+
+def as_column(rows: Array, capacity: int | None = None) -> Array:
+    """(N, ...) values as a column."""
+    column = zeros((int(np.prod(rows.shape[1:])), capacity or padded(len(rows))))
+    column[:, : len(rows)] = rows.reshape(len(rows), len(column)).T
+    return column
+
+
+@dataclass(frozen=True)
+class Frustum:
+    camera: Camera
+    near: float = 0.01
+    far: float = 1e10
+    dilation: float = 0.3  # square pixels added to each footprint's covariance
+
+    @property
+    def slope_limits(self) -> tuple[Array, Array]:
+        """The range of (x/z, y/z) within which footprints are linearised: the image and 15% each side."""
+        c = self.camera
+        size, principal, focal = np.array([[c.width, c.height], [c.cx, c.cy], [c.fx, c.fy]])
+        return (-0.15 * size - principal) / focal, (1.15 * size - principal) / focal
+
+    @property
+    def packed(self) -> Array:
+        c = self.camera
+        pose = c.rotation.ravel(), c.translation, c.centre
+        lens = c.fx, c.fy, c.cx, c.cy, c.width, c.height
+        rest = self.near, self.far, self.dilation
+        return np.concatenate([*pose, lens, *self.slope_limits, rest], dtype=np.float32)
