@@ -27,7 +27,7 @@ PHOTO_SUFFIXES = (
 )
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mts")
 _NOT_PHOTO_FOLDERS = ("masks", "mask", "depth", "depths", "trust", "sparse", "__macosx", "@eadir")
-_OUTPUT_FILES = ("scene.safetensors", "report.json", "metrics.json", "points.ply")
+_OUTPUT_FILES = (".fewsplat", "scene.safetensors", "report.json", "metrics.json", "points.ply")
 
 
 def folded(name: str) -> str:

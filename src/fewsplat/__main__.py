@@ -1,0 +1,3 @@
+from fewsplat.cli.main import main
+
+raise SystemExit(main())

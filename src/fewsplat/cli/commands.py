@@ -1,0 +1,73 @@
+"""Each command's arguments, and the function of `fewsplat` that takes them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, ClassVar
+
+from tyro.conf import Positional, arg
+
+from fewsplat.pipeline.options import DepthOptions, FitOptions
+
+Input = Annotated[
+    Positional[Path], arg(metavar="INPUT", help="A folder of photos, with or without cameras, or a video.")
+]
+Fitted = Annotated[Positional[Path], arg(metavar="OUT", help="The folder that `fit` wrote, or a 3DGS .ply.")]
+Folder = Annotated[Path, arg(aliases=["-o"], metavar="DIR", help="The folder to write.")]
+
+
+@dataclass(frozen=True)
+class _InOut:
+    input: Input = field(kw_only=True)
+    output: Folder = field(kw_only=True)
+
+
+@dataclass(frozen=True)
+class Fit(FitOptions, _InOut):
+    """Fit a Gaussian splat to photos or a video."""
+
+    function: ClassVar[str] = "fit"
+
+
+@dataclass(frozen=True)
+class Depth(DepthOptions, _InOut):
+    """Write depth maps, their trust and a fused point cloud."""
+
+    function: ClassVar[str] = "estimate_depth"
+
+
+@dataclass(frozen=True)
+class Render:
+    """Render a scene from given cameras, or as a fly-through video."""
+
+    function: ClassVar[str] = "render"
+    scene: Fitted
+    output: Folder
+    cameras: Path | None = None
+    """A COLMAP model: one picture is written for each of its images."""
+
+
+@dataclass(frozen=True)
+class Eval:
+    """Score a scene against photos with PSNR and SSIM."""
+
+    function: ClassVar[str] = "eval"
+    scene: Fitted
+    input: Input
+    output: Folder
+    views: tuple[str, ...] = ()
+    """The photos to score, by stem. By default, those not trained on."""
+    masks: Path | None = None
+    """A folder of masks; black pixels are not scored."""
+    align_poses: bool = False
+    """Align given test poses against the test photos. Solved cameras always need it."""
+
+
+@dataclass(frozen=True)
+class Demo:
+    """Fit two real photos that come with the install."""
+
+    function: ClassVar[str] = "demo"
+    output: Folder = Path("out/demo")
+
+
+COMMANDS = {"fit": Fit, "depth": Depth, "render": Render, "eval": Eval, "demo": Demo}

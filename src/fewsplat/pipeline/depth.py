@@ -1,0 +1,73 @@
+"""`fewsplat depth`."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fewsplat.capture.colmap import write_model
+from fewsplat.depth.fuse import fuse
+from fewsplat.geometry.arrays import Array
+from fewsplat.geometry.camera import Camera
+from fewsplat.pipeline.geometry import Geometry, find_geometry
+from fewsplat.pipeline.options import DepthOptions
+from fewsplat.pipeline.output import Output, write_json, write_png
+from fewsplat.runtime.journal import Journal
+from fewsplat.scene.ply import write_points
+from fewsplat.train.workspace import Workspace
+from fewsplat.viewer.report import write_report
+
+_FILES = "depth", "trust", "points.ply", "sparse/0", "report.json", "report.html"
+
+
+@dataclass(frozen=True, eq=False)
+class DepthMap:
+    """One photo's result: upright, undistorted and at the working size."""
+
+    camera: Camera
+    pixels: Array  # (H, W, 3) uint8
+    depth: Array  # (H, W) float32 z; 0 is unknown
+    trust: Array  # (H, W) uint8: 0 unknown, 1 proposed, 2 verified
+    normal: Array  # (H, W, 3) float32
+
+
+def estimate_depth(
+    input: str | Path, output: str | Path | None = None, **options: Any
+) -> dict[str, DepthMap]:
+    """Depth for each photo by stem, written to `output` with a fused point cloud if that is given.
+
+    The options are the command line's, with underscores: see `DepthOptions`.
+    """
+    settings, source = DepthOptions(**options), Path(input)
+    out = None if output is None else Output(output, _FILES, source)
+    with Journal() as journal:
+        geometry = find_geometry(source, settings, journal)
+        if out:
+            with out.writing() as folder:
+                _write(folder, geometry, journal)
+            logging.getLogger(__name__).info(
+                "Wrote %d depth maps to %s", len(geometry.priors), out.folder / "depth"
+            )
+    pairs = zip(geometry.capture.photos, geometry.priors, strict=True)
+    return {p.stem: DepthMap(p.camera, p.pixels, d.depth, d.trust, d.normal) for p, d in pairs}
+
+
+def _write(folder: Path, geometry: Geometry, journal: Journal) -> None:
+    photos, priors = geometry.capture.photos, geometry.priors
+    with journal.stage("write"):
+        (folder / "depth").mkdir()
+        for photo, prior in zip(photos, priors, strict=True):
+            np.save(folder / "depth" / f"{photo.stem}.npy", prior.depth)
+            write_png(folder / "trust" / f"{photo.stem}.png", prior.trust)
+        points, normals, colours = fuse(photos, priors)
+        offset = Workspace.around(photos, priors).offset
+        write_points(folder / "points.ply", points - offset, normals, colours, offset)
+        write_model(folder / "sparse/0", photos)
+    report = {"points": len(points), "offset": offset.tolist()} | geometry.facts(journal)
+    sections = (
+        (photo.name, {"photo": photo.pixels} | geometry.pictures(i)) for i, photo in enumerate(photos)
+    )
+    write_report(folder / "report.html", report, sections)
+    write_json(folder / "report.json", report)

@@ -1,0 +1,55 @@
+"""The commands' options: the settings of the stages that each one runs, side by side."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from fewsplat.capture.settings import CaptureSettings
+from fewsplat.depth.settings import DepthSettings
+from fewsplat.poses.settings import PoseSettings
+from fewsplat.runtime.errors import InputError
+from fewsplat.train.settings import TrainSettings
+
+PRESETS = {"draft": (256, 0.5), "good": (512, 1.0), "best": (1024, 2.0)}
+"""For each quality: the long side in pixels, and a factor on the number of steps."""
+MAX_SIZE = 4096
+
+
+@dataclass(frozen=True)
+class DepthOptions(DepthSettings, PoseSettings, CaptureSettings):
+    size: int | None = None  # type: ignore[assignment]  # the preset's, once constructed
+    """The most pixels along a photo's long side. By default 256, 512 or 1024, by --quality."""
+    quality: Literal["draft", "good", "best"] = "good"
+    """Presets the size and the number of steps."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where to compute."""
+    mono: str | None = None
+    """A monocular depth model's hub name or folder, a folder of its maps, or none. By default Depth Anything V2 Small."""
+    seed: int = 0
+    """Seed of every random choice."""
+
+    def __post_init__(self) -> None:
+        if self.quality not in PRESETS:
+            raise InputError(f"--quality {self.quality} is unknown; choose draft, good or best")
+        if self.device not in ("auto", "cpu"):
+            raise InputError(
+                f"--device {self.device} is not available: fewsplat runs on the CPU; use --device cpu"
+            )
+        if self.seed < 0:
+            raise InputError(f"--seed {self.seed} is negative; give 0 or more")
+        if self.size is None:
+            object.__setattr__(self, "size", PRESETS[self.quality][0])
+        elif self.size > MAX_SIZE:
+            raise InputError(f"--size {self.size} is over the limit; give at most {MAX_SIZE}")
+        object.__setattr__(
+            self, "views", (self.views,) if isinstance(self.views, str) else tuple(self.views or ())
+        )
+
+
+@dataclass(frozen=True)
+class FitOptions(TrainSettings, DepthOptions):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.steps is not None and self.steps < 0:
+            raise InputError(f"--steps {self.steps} is negative; give 0 or more")
+        if self.sh_degree not in (None, 0, 1, 2, 3):
+            raise InputError(f"--sh-degree {self.sh_degree} is unknown; choose 0 to 3")

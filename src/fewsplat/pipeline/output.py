@@ -1,0 +1,67 @@
+"""Output folders: checked before the slow work, and never overwriting what fewsplat did not write."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import cv2
+
+from fewsplat.geometry.arrays import Array
+from fewsplat.runtime.errors import InputError
+from fewsplat.runtime.files import replacing
+
+STATE = ".fewsplat"
+"""A hidden folder in each output: the list of what was written there, and any checkpoint."""
+
+
+class Output:
+    def __init__(self, folder: str | Path, names: Iterable[str], source: Path | None = None) -> None:
+        """Refuse unless `names` can be written in `folder` at no cost to the user's files or to the input."""
+        self.folder, self._names = Path(folder), set(names)
+        self._ledger = self.folder / STATE / "written.json"
+        if source and self.folder.exists() and source.exists() and self.folder.samefile(source):
+            raise InputError(f"-o {folder} is the input, which is never written to; give another folder")
+        nearest = next(
+            path for path in (self.folder, *self.folder.absolute().parents) if os.path.lexists(path)
+        )
+        if not nearest.is_dir():
+            raise InputError(f"-o {folder} cannot be made: {nearest} is not a folder; give another path")
+        if not os.access(nearest, os.W_OK | os.X_OK):
+            raise InputError(f"-o {folder} cannot be written: {nearest} is read-only; give another path")
+        self._ours = set(json.loads(self._ledger.read_bytes())) if self._ledger.exists() else set()
+        for name in sorted(self._names - self._ours):
+            if os.path.lexists(self.folder / name):
+                raise InputError(
+                    f"-o {folder} holds a {name} that fewsplat did not write; move it, or give another folder"
+                )
+        if source and any(
+            source.resolve().is_relative_to((self.folder / name).resolve()) for name in self._names
+        ):
+            raise InputError(f"-o {folder} would replace the input {source}; give another folder")
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """Yield an empty folder for the results. They replace the old ones only once all are written."""
+        self._ledger.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix="partial-", dir=self._ledger.parent) as draft:
+            yield Path(draft)
+            write_json(self._ledger, sorted(self._ours | self._names))
+            # Reports go last, so that one never describes files that have not arrived.
+            for name in sorted(self._names, key=lambda name: name.endswith(".json")):
+                with replacing(self.folder / name) as target:
+                    Path(draft, name).rename(target)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(value, indent=2) + "\n")
+
+
+def write_png(path: Path, pixels: Array) -> None:
+    """(H, W, 3) or (H, W) pixels, into a draft folder."""
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(cv2.imencode(".png", pixels[..., ::-1] if pixels.ndim == 3 else pixels)[1].data)

@@ -1,0 +1,62 @@
+"""A smooth camera path among a scene's photos, and its video."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fewsplat.geometry.arrays import Array
+from fewsplat.geometry.camera import Camera, rigid
+from fewsplat.runtime.files import replacing
+
+FPS = 30
+
+
+def flight(cameras: Sequence[Camera], distance: float) -> list[Camera]:
+    """There and back through the cameras. It turns about points `distance` ahead, so an orbit stays an orbit."""
+    from scipy.ndimage import gaussian_filter1d
+    from scipy.spatial.transform import Rotation
+
+    width, height = (max(2, side - side % 2) for side in (cameras[0].width, cameras[0].height))
+    lens = cameras[0].resized(width, height)
+    poses = np.array([[*(c.centre / distance + c.rotation[2]), *c.rotation.ravel()] for c in cameras])
+    poses = poses[_chain(poses)]
+    along = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(poses, axis=0), axis=1) + 1e-9)])
+    frames = int(np.clip(120 * along[-1], 4 * FPS, 20 * FPS))
+    phase = np.linspace(0, 2 * np.pi, frames, endpoint=False)
+    path = np.stack([np.interp(along[-1] * (1 - np.cos(phase)) / 2, along, line) for line in poses.T], axis=1)
+    path = gaussian_filter1d(path, FPS / 5, axis=0, mode="wrap")
+    turns = Rotation.from_matrix(path[:, 3:].reshape(-1, 3, 3)).as_matrix()
+    rise = min(0.03, 0.15 * along[-1]) * np.sin(phase)  # so that the way back is not the way there
+    centres = distance * (path[:, :3] - turns[:, 2] - rise[:, None] * turns[:, 1])
+    return [lens.posed(rigid(turn, -turn @ centre)) for turn, centre in zip(turns, centres, strict=True)]
+
+
+def _chain(points: Array) -> list[int]:
+    """The shortest of the given order and of the walks that always go to the nearest point left."""
+    apart = np.linalg.norm(points[:, None] - points, axis=2)
+    walks = [list(range(len(points)))]
+    for start in range(len(points)):
+        walk, left = [start], np.arange(len(points)) != start
+        while left.any():
+            walk.append(int(np.argmin(np.where(left, apart[walk[-1]], np.inf))))
+            left[walk[-1]] = False
+        walks.append(walk)
+    return min(walks, key=lambda walk: apart[walk[:-1], walk[1:]].sum())
+
+
+def write_video(path: Path, frames: Iterable[Array]) -> None:
+    """An H.264 file of (H, W, 3) uint8 frames with even sides."""
+    import av
+
+    with replacing(path) as draft, av.open(str(draft), "w") as file:
+        stream = file.add_stream("h264", FPS, {"crf": "18", "preset": "veryfast"})
+        for index, pixels in enumerate(frames):
+            if not index:
+                stream.height, stream.width = pixels.shape[:2]
+                stream.pix_fmt, stream.codec_context.colorspace = (
+                    "yuv420p",
+                    6,
+                )  # BT.601, as the conversion uses
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+        file.mux(stream.encode())

@@ -1,0 +1,31 @@
+"""A set of Gaussians at rest, one row each."""
+
+import math
+from dataclasses import dataclass
+
+from fewsplat.geometry.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussians:
+    """float32 values, as a 3DGS file holds them."""
+
+    means: Array  # (N, 3)
+    quats: Array  # (N, 4) wxyz
+    log_scales: Array  # (N, 3)
+    opacity_logits: Array  # (N,)
+    harmonics: Array  # (N, K, 3), K being 1, 4, 9 or 16
+
+    def __post_init__(self) -> None:
+        n = len(self.means)
+        shapes = [value.shape for value in vars(self).values()]
+        if shapes not in ([(n, 3), (n, 4), (n, 3), (n,), (n, k, 3)] for k in (1, 4, 9, 16)):
+            raise ValueError(f"the Gaussians' arrays do not fit together: {shapes}")
+
+    def __len__(self) -> int:
+        return len(self.means)
+
+    @property
+    def degree(self) -> int:
+        """Of the spherical harmonics."""
+        return math.isqrt(self.harmonics.shape[1]) - 1

@@ -1,0 +1,49 @@
+"""Pictures of Gaussians."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewsplat.geometry.arrays import Array
+from fewsplat.geometry.camera import Camera
+from fewsplat.kernels.memory import zeros
+from fewsplat.kernels.threads import run
+from fewsplat.raster.cpu.rasteriser import Rasteriser, chunks
+from fewsplat.raster.cpu.shade import shade
+from fewsplat.raster.inputs import Frustum, Splats, as_column
+from fewsplat.scene.gaussians import Gaussians
+
+
+@dataclass(frozen=True, eq=False)
+class Render:
+    colour: Array  # (H, W, 3) float32 in 0 to 1, over black
+    depth: Array  # (H, W) float32 expected z; 0 where nothing was drawn
+    alpha: Array  # (H, W) float32
+
+    @property
+    def pixels(self) -> Array:
+        """The colour as uint8."""
+        return (self.colour * 255 + 0.5).astype(np.uint8)
+
+
+class Renderer:
+    """Holds Gaussians in the kernels' layout, for one view after another."""
+
+    def __init__(self, gaussians: Gaussians, near: float) -> None:
+        g = gaussians
+        shape = map(as_column, (g.means, g.quats, g.log_scales, g.opacity_logits))
+        self._harmonics = as_column(g.harmonics)
+        self.splats = Splats._make([*shape, zeros(self._harmonics[:3].shape)])
+        self.rasteriser, self._count, self._near = Rasteriser(), len(g), near
+
+    def planes(self, camera: Camera) -> Array:
+        """The rasteriser's own output, valid until the next call."""
+        frustum, base, rest = Frustum(camera, self._near, np.inf), self._harmonics[:3], self._harmonics[3:]
+        inputs = self.splats.means, base, rest, len(rest) // 3, self._count, frustum.packed
+        run(shade, chunks(self._count), *inputs, self.splats.features)
+        return self.rasteriser.forward(self.splats, self._count, frustum)
+
+    def __call__(self, camera: Camera) -> Render:
+        planes = self.planes(camera)[:, : camera.height, : camera.width]
+        colour = np.stack(list(planes[:3].clip(0, 1)), axis=-1)
+        return Render(colour, planes[3] / np.maximum(planes[4], 1e-10), planes[4].copy())

@@ -1,0 +1,104 @@
+"""A fitted scene, and its file. The format is in docs/formats.md."""
+
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from fewsplat.capture.photo import Distortion, stem
+from fewsplat.geometry.arrays import Array
+from fewsplat.geometry.camera import Camera
+from fewsplat.runtime.errors import InputError
+from fewsplat.runtime.tensors import read_tensors, write_tensors
+from fewsplat.scene.gaussians import Gaussians
+from fewsplat.scene.ply import read_ply, write_ply
+from fewsplat.scene.renderer import Render, Renderer
+
+FORMAT_VERSION = 1
+SCENE_FILE = "scene.safetensors"
+
+
+@dataclass(frozen=True, eq=False)
+class Shot:
+    """A photo that the scene was fitted to."""
+
+    name: str
+    camera: Camera  # refined; upright, undistorted and at the size of the fit
+    distortion: Distortion = field(default_factory=Distortion)
+    gain: tuple[float, ...] = (1.0, 1.0, 1.0)  # the photo's red, green and blue over the scene's
+
+    @property
+    def stem(self) -> str:
+        return stem(self.name)
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    gaussians: Gaussians
+    shots: tuple[Shot, ...] = ()
+    origin: Array = field(
+        default_factory=lambda: np.zeros(3)
+    )  # float64; added to the means to reach the world
+    unit: float = 1.0  # a typical distance from camera to surface
+    solved: bool = False  # whether the cameras were solved rather than given
+
+    @property
+    def cameras(self) -> dict[str, Camera]:
+        """The shots' cameras, by stem."""
+        return {shot.stem: shot.camera for shot in self.shots}
+
+    @cached_property
+    def renderer(self) -> Renderer:
+        return Renderer(self.gaussians, near=0.01 * self.unit)
+
+    def render(self, camera: Camera) -> Render:
+        """Colour, depth and alpha from a camera in the scene's world."""
+        return self.renderer(camera.rebased(self.origin))
+
+    def export(self, path: str | Path) -> None:
+        """Write a standard 3DGS `.ply`."""
+        if Path(path).suffix.lower() != ".ply":
+            raise InputError(f"{path} cannot be written; give a name that ends in .ply")
+        write_ply(Path(path), self.gaussians, self.origin)
+
+    def save(self, path: str | Path) -> None:
+        """Write everything to one `.safetensors` file."""
+        about = {"origin": self.origin.tolist(), "unit": self.unit, "solved": self.solved}
+        shots = [_shot_as_json(shot) for shot in self.shots]
+        write_tensors(Path(path), FORMAT_VERSION, vars(self.gaussians), about | {"shots": shots})
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        """Read a fit's folder, a saved scene or a 3DGS `.ply`."""
+        path = Path(path) / SCENE_FILE if Path(path).is_dir() else Path(path)
+        if not path.is_file():
+            raise InputError(f"{path} does not exist; give the folder that `fewsplat fit` wrote, or a .ply")
+        if path.suffix.lower() == ".ply":
+            gaussians, origin = read_ply(path)
+            return cls(gaussians, origin=origin, unit=_spread(gaussians.means))
+        arrays, about = read_tensors(path, FORMAT_VERSION)
+        try:
+            gaussians = Gaussians(*(arrays[part.name] for part in fields(Gaussians)))
+            shots = tuple(map(_shot_from_json, about["shots"]))
+            return cls(gaussians, shots, np.array(about["origin"]), about["unit"], about["solved"])
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{path} is not a scene ({error!r}); give the {SCENE_FILE} of a fit") from error
+
+
+def _spread(means: Array) -> float:
+    return (
+        float(np.median(np.linalg.norm(means - np.median(means, axis=0), axis=1))) if len(means) > 1 else 1.0
+    )
+
+
+def _shot_as_json(shot: Shot) -> dict[str, Any]:
+    camera = {name: np.asarray(value).tolist() for name, value in vars(shot.camera).items()}
+    return {"name": shot.name, "camera": camera, "distortion": vars(shot.distortion), "gain": shot.gain}
+
+
+def _shot_from_json(shot: dict[str, Any]) -> Shot:
+    camera = Camera(**shot["camera"]).posed(shot["camera"]["cam_from_world"])
+    distortion = Distortion(shot["distortion"]["model"], tuple(shot["distortion"]["coefficients"]))
+    return Shot(shot["name"], camera, distortion, tuple(shot["gain"]))

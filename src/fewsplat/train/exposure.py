@@ -1,0 +1,65 @@
+"""The plain composition: a photo is the blended colour over a background, times that photo's own gains."""
+
+import numpy as np
+
+from fewsplat.geometry.arrays import Array
+from fewsplat.kernels.compiler import kernel
+from fewsplat.kernels.lanes import LANES, floats, total
+from fewsplat.kernels.memory import load, store
+from fewsplat.kernels.threads import jobs, run
+from fewsplat.raster.cpu.layout import TILE
+from fewsplat.raster.cpu.rasteriser import Buffers
+from fewsplat.train.adam import PhotoValues
+from fewsplat.train.view import View
+
+
+@kernel
+def _compose(queue: Array, image: Array, gains: Array, background: Array, colour: Array) -> None:
+    band, plane = TILE * image.shape[2], image[0].size
+    for job in jobs(queue):
+        for c in range(3):
+            for i in range(job * band, (job + 1) * band, LANES):
+                clear = 1.0 - load(image, (len(image) - 1) * plane + i)
+                store(colour, c * plane + i, gains[c] * load(image, c * plane + i) + background[c] * clear)
+
+
+@kernel
+def _compose_backward(
+    queue: Array, image: Array, gains: Array, background: Array, d_image: Array, d_gains: Array
+) -> None:
+    band, plane = TILE * image.shape[2], image[0].size
+    for job in jobs(queue):
+        for c in range(3):
+            d_gain = floats(0.0)
+            for i in range(job * band, (job + 1) * band, LANES):
+                d_colour, alpha = load(d_image, c * plane + i), (len(image) - 1) * plane + i
+                d_gain += d_colour * load(image, c * plane + i)
+                store(d_image, c * plane + i, gains[c] * d_colour)
+                store(d_image, alpha, (load(d_image, alpha) if c else floats(0.0)) - background[c] * d_colour)
+            d_gains[job, c] = total(d_gain)
+
+
+class Exposure:
+    """Exposure and white balance for each photo, as log gains that average zero over the photos.
+
+    The background is drawn at random for each step, so a surface can only match its photo by being opaque.
+    """
+
+    def __init__(self, log_gains: Array, rate: float) -> None:
+        self.parameters = PhotoValues(len(log_gains), 3)
+        self.parameters.values[:] = log_gains
+        self._rate = rate
+        self._buffer = Buffers()
+
+    def forward(self, image: Array, view: View, random: np.random.Generator) -> Array:
+        gains = np.exp(self.parameters.values[view.photo]).astype(np.float32)
+        self._inputs = image, gains, random.random(3, np.float32)
+        colour = self._buffer("colour", 3, *image.shape[1:])
+        run(_compose, image.shape[1] // TILE, *self._inputs, colour)
+        return colour
+
+    def backward(self, view: View, d_image: Array) -> None:
+        d_gains = np.empty((d_image.shape[1] // TILE, 3))
+        run(_compose_backward, len(d_gains), *self._inputs, d_image, d_gains)
+        self.parameters.update(view.photo, d_gains.sum(axis=0) * self._inputs[1], self._rate)
+        self.parameters.values -= self.parameters.values.mean(axis=0)
