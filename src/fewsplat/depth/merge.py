@@ -1,0 +1,86 @@
+"""Merging monocular priors with stereo: align, verify, correct, refine."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from fewsplat.capture.folder import listed
+from fewsplat.capture.photo import Capture, Photo
+from fewsplat.depth.mono.aligned import aligned_depths, objection
+from fewsplat.depth.mono.combine import combine
+from fewsplat.depth.mono.evidence import View
+from fewsplat.depth.mono.maps import MonoSource
+from fewsplat.depth.mono.normals import normals_of
+from fewsplat.depth.mono.settings import MergeSettings
+from fewsplat.depth.prior import PROPOSED, VERIFIED, DepthPrior
+from fewsplat.depth.refine.levels import refine
+from fewsplat.depth.refine.matches import choose_partners, stereo_matches
+from fewsplat.geometry.arrays import Array
+from fewsplat.runtime.progress import track
+
+log = logging.getLogger(__name__)
+
+_LARGEST_GRAPH = 12  # views. A graph takes about 250 bytes a pixel
+
+
+def merge_priors(
+    capture: Capture, stereo: list[DepthPrior], source: MonoSource | None, settings: MergeSettings
+) -> list[DepthPrior]:
+    """Each photo's depth, from its `stereo` and, as far as that bears it out, from `source`."""
+    photos, merged = capture.photos, list(stereo)
+    if source is not None:
+        merged = _with_priors(photos, stereo, source, settings)
+    has_prior = any(after is not before for after, before in zip(merged, stereo, strict=True))
+    if settings.graph and (has_prior or settings.stereo_graph):
+        groups = np.array_split(np.arange(len(photos)), -(-len(photos) // _LARGEST_GRAPH))
+        for group in track(groups, "Refining depth", len(groups)):
+            part = slice(group[0], group[-1] + 1)
+            cameras = [photo.camera for photo in photos[part]]
+            partners = choose_partners(cameras, merged[part])
+            merged[part] = refine(
+                photos[part], merged[part], partners, stereo_matches(cameras, stereo[part], partners)
+            )
+    return merged
+
+
+def _with_priors(
+    photos: Sequence[Photo], stereo: list[DepthPrior], source: MonoSource, settings: MergeSettings
+) -> list[DepthPrior]:
+    """A photo whose prior is not used keeps the very object that stereo gave."""
+    maps = [source(photo) for photo in track(photos, "Monocular depth", len(photos))]
+    views, dropped = [], defaultdict(list)
+    for photo, mono, own, depth in zip(
+        photos, maps, stereo, aligned_depths(photos, maps, stereo, settings.align), strict=True
+    ):
+        if mono is not None and (depth is None or settings.verify) and (why := objection(depth, own)):
+            dropped[why].append(photo.name)
+            depth = None
+        views.append(View(photo, own, depth))
+    partners = choose_partners([photo.camera for photo in photos], stereo)
+    merged = list(stereo)
+    for i, (view, mono) in enumerate(zip(views, maps, strict=True)):
+        if mono is None or view.prior is None:
+            continue
+        if not (settings.stereo and settings.verify):
+            merged[i] = _unchecked(view, view.prior, mono.normals, settings)
+        elif both := combine(view, mono.normals, [views[j] for j in partners[i]]):
+            merged[i] = both
+        else:
+            dropped["the photos contradict it away from the verified pixels"].append(view.photo.name)
+    for why, names in dropped.items():
+        log.warning("Left out the monocular depth of %s: %s", listed(names), why)
+    return merged
+
+
+def _unchecked(view: View, prior: Array, normals: Array | None, settings: MergeSettings) -> DepthPrior:
+    """The ablations: the prior alone, or wherever stereo is not verified."""
+    stereo, known = view.stereo, np.isfinite(prior)
+    taken = known & ~(settings.stereo & (stereo.trust == VERIFIED))
+    normals = normals_of(prior, view.photo.camera) if normals is None else normals
+    return DepthPrior(
+        np.where(taken, prior, stereo.depth * settings.stereo),
+        np.where(taken, np.uint8(PROPOSED if settings.verify else VERIFIED), stereo.trust * settings.stereo),
+        np.where(taken[..., None], normals, stereo.normal),
+    )

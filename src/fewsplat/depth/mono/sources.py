@@ -1,0 +1,72 @@
+"""What `--mono` names, opened."""
+
+import hashlib
+import importlib
+import logging
+import pkgutil
+from pathlib import Path
+
+from fewsplat.capture.photo import Photo
+from fewsplat.depth.mono import folder, models, network
+from fewsplat.depth.mono.maps import MonoMap, MonoSource
+from fewsplat.runtime.errors import InputError
+
+log = logging.getLogger(__name__)
+
+DEFAULT_MODEL = "depth-anything/Depth-Anything-V2-Small-hf"
+
+
+def open_source(name: str | None) -> MonoSource | None:
+    """A model by hub name or folder, a folder of maps, "none", or with None the default if it can be had."""
+    if name is not None and name.casefold() == "none":
+        return None
+    if name is not None and not name.strip():
+        raise InputError(
+            "--mono is empty; give a depth model's hub name or folder, a folder of maps, or none"
+        )
+    wanted = name or DEFAULT_MODEL
+    path = Path(wanted).expanduser()
+    plugins = (
+        importlib.import_module(f"{models.__name__}.{m.name}") for m in pkgutil.iter_modules(models.__path__)
+    )
+    loader = next((plugin for plugin in plugins if plugin.claims(wanted)), network)
+    if loader is network and path.is_dir() and not (path / "config.json").is_file():
+        return folder.load(path)
+    try:
+        return _remembering(loader.load(str(path) if path.exists() else wanted), name)
+    except Exception as error:  # the hub, its HTTP client and the model libraries share no base class
+        if name is None:
+            log.warning("Depth is from stereo alone: %s cannot be loaded (%s)", wanted, _cause(error))
+            return None
+        raise InputError(
+            f"--mono {name} cannot be loaded ({_cause(error)}); give a depth model's hub name or folder, "
+            "a folder of maps, or none"
+        ) from error
+
+
+def _remembering(predict: MonoSource, name: str | None) -> MonoSource:
+    """Runs a network once for each picture, though the pose solver and the depth stage both ask."""
+    seen: dict[bytes, MonoMap] = {}
+
+    def source(photo: Photo) -> MonoMap | None:
+        key = hashlib.sha256(photo.pixels.tobytes()).digest()
+        try:
+            found = seen.get(key) or predict(photo)
+        except Exception as error:
+            if name is not None:
+                raise InputError(
+                    f"--mono {name} fails on {photo.name} ({_cause(error)}); try another model"
+                ) from error
+            log.warning(
+                "Depth of %s is from stereo alone: %s fails (%s)", photo.name, DEFAULT_MODEL, _cause(error)
+            )
+            return None
+        if found and found.points is None:  # a point map also depends on the focal length
+            seen[key] = found
+        return found
+
+    return source
+
+
+def _cause(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")

@@ -1,0 +1,1 @@
+"""MoRe's graph refinement: points and normals of several views, pulled onto shared local planes."""
