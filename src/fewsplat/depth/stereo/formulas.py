@@ -39,6 +39,17 @@ def jacobian(warp: Any, x: Lanes, y: Lanes, ratio: Lanes, gu: Lanes, gv: Lanes) 
 
 
 @inline
+def plane_from(warp: Any, u: Lanes, v: Lanes, x: Lanes, y: Lanes, plane: Any) -> tuple[Lanes, Lanes, Lanes]:
+    """The plane that the other view holds at (x, y), as pixel (u, v) of this view would hold it."""
+    q, gx, gy = plane
+    origin = q - gx * x - gy * y
+    scale = 1.0 / (1.0 - gx * warp[3] - gy * warp[7] - origin * warp[11])
+    gu = (gx * warp[0] + gy * warp[4] + origin * warp[8]) * scale
+    gv = (gx * warp[1] + gy * warp[5] + origin * warp[9]) * scale
+    return (gx * warp[2] + gy * warp[6] + origin * warp[10]) * scale + gu * u + gv * v, gu, gv
+
+
+@inline
 def bilinear(a: Lanes, b: Lanes, c: Lanes, d: Lanes, right: Lanes, down: Lanes) -> Lanes:
     """Between the corners `a b` and, below them, `c d`."""
     top = a + (b - a) * right

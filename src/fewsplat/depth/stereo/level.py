@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
 import cv2
 import numpy as np
@@ -16,9 +16,10 @@ from fewsplat.kernels.memory import padded, zeros
 
 MARGIN = 16
 """Unusable pixels round every picture, so that neighbours can be read without a test."""
-
-# Where things are in a row of `Level.links`.
-FORWARD, BACKWARD, LAST_X, LAST_Y, SOURCE, GAIN, LINK_SIZE = 0, 12, 24, 25, 26, 27, 30
+USABLE = 1 << 24
+"""A packed colour is at least this where the pixel is within the picture and not masked."""
+SUPPORT = 3
+"""The channel after a plane's three: how surely another view confirms the pixel, from 0 to 1."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,61 +27,57 @@ class Level:
     """H and W are the same for all views, and include the margins."""
 
     cameras: list[Camera]
-    colours: Array  # (V, H, W) int32: bytes of red, green, blue, and 1 where the pixel is usable
-    quads: Array  # (V, H, W) int32: grey bytes of the pixel and its right, lower and lower right neighbours
-    planes: Array  # (V, 3, H, W) float32: see `formulas`; inverse depth 0 is unknown
+    colours: Array  # (V, H, W) int32: bytes of red, green and blue, and USABLE
+    quads: Array  # (V, H, W) int32: a pixel's four bilinear grey taps as bytes, so a sample is one gather
+    planes: Array  # (V, 4, H, W) float32: the planes of `formulas`, and SUPPORT; inverse depth 0 is unknown
 
     @classmethod
-    def of(cls, photos: Sequence[Photo], long_side: float) -> "Level":
+    def of(cls, photos: Sequence[Photo], long_side: float) -> Self:
         """`photos`, shrunk where they are larger than `long_side`, with no planes yet."""
         cameras = [_shrunk(photo.camera, long_side) for photo in photos]
         height = max(camera.height for camera in cameras) + 2 * MARGIN
         width = padded(max(camera.width for camera in cameras)) + 2 * MARGIN
-        shape = (len(photos), height, width)
-        planes = zeros((len(photos), 3, height, width))
-        level = cls(cameras, zeros(shape, np.int32), zeros(shape, np.int32), planes)
+        colours, quads = zeros((2, len(photos), height, width), np.int32)
+        level = cls(cameras, colours, quads, zeros((len(photos), 4, height, width)))
         for view, photo in enumerate(photos):
             level._draw(view, photo)
         return level
 
     def _draw(self, view: int, photo: Photo) -> None:
-        size = self.cameras[view].width, self.cameras[view].height
-        kept = np.ones(photo.pixels.shape[:2], np.float32) if photo.mask is None else photo.mask
-        share = cv2.resize(np.asarray(kept, np.float32), size, interpolation=cv2.INTER_AREA)
-        pixels = photo.pixels if photo.mask is None else photo.pixels * photo.mask[..., None]
-        rgb = cv2.resize(pixels.astype(np.float32), size, interpolation=cv2.INTER_AREA)
+        rgba = cv2.cvtColor(photo.pixels, cv2.COLOR_RGB2RGBA)
         if photo.mask is not None:
-            rgb /= np.maximum(share, 1e-6)[..., None]
-        colour = cv2.cvtColor(cv2.convertScaleAbs(rgb), cv2.COLOR_RGB2RGBA)
-        colour[..., 3] = share > 0.5
-        self.crop(self.colours[view], view)[:] = colour.view(np.int32)[..., 0]
-        grey = np.pad(cv2.convertScaleAbs(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)), (0, 1), "edge")
+            rgba[~photo.mask] = 0
+        small = cv2.resize(rgba, self.size(view), interpolation=cv2.INTER_AREA)
+        if photo.mask is not None:  # masked pixels leave no trace in their neighbours
+            small = cv2.cvtColor(small, cv2.COLOR_mRGBA2RGBA)
+        small[..., 3] = small[..., 3] > 127
+        self.crop(self.colours[view], view)[:] = small.view(np.int32)[..., 0]
+        grey = np.pad(cv2.cvtColor(small, cv2.COLOR_RGBA2GRAY), (0, 1), "edge")
         quad = np.stack([grey[:-1, :-1], grey[:-1, 1:], grey[1:, :-1], grey[1:, 1:]], axis=-1)
         self.crop(self.quads[view], view)[:] = quad.view(np.int32)[..., 0]
 
+    def size(self, view: int) -> tuple[int, int]:
+        return self.cameras[view].width, self.cameras[view].height
+
     def crop(self, array: Array, view: int) -> Array:
         """The picture of `view` within an array (..., H, W)."""
-        camera = self.cameras[view]
-        return array[..., MARGIN : MARGIN + camera.height, MARGIN : MARGIN + camera.width]
+        width, height = self.size(view)
+        return array[..., MARGIN : MARGIN + height, MARGIN : MARGIN + width]
 
     def usable(self, view: int) -> Array:
         """(H, W) bool: within the picture and not masked."""
-        return self.colours[view] >= 1 << 24
+        return self.colours[view] >= USABLE
 
-    def links(self, view: int, sources: Sequence[int]) -> Array:
-        """(S, LINK_SIZE) float32: what a kernel needs to know of each source."""
-        links = np.ones((len(sources), LINK_SIZE), np.float32)
-        here = self.cameras[view]
-        for link, source in zip(links, sources, strict=True):
-            there = self.cameras[source]
-            link[:GAIN] = (
-                *warp(here, there).flat,
-                *warp(there, here).flat,
-                there.width - 1,
-                there.height - 1,
-                source,
-            )
-        return links
+    def start_from(self, view: int, coarse: Array) -> None:
+        """Give `view` the planes (3 or 4, h, w) of a smaller picture."""
+        width, height = self.size(view)
+        x_scale, y_scale = coarse.shape[2] / width, coarse.shape[1] / height
+        x = (np.arange(width, dtype=np.float32) + 0.5) * x_scale
+        y = (np.arange(height, dtype=np.float32) + 0.5) * y_scale
+        q, gu, gv = coarse[:3].take(y.astype(int), axis=1).take(x.astype(int), axis=2)
+        q = np.maximum(q + gu * (x % 1 - 0.5) + gv * (y % 1 - 0.5)[:, None], 0)
+        self.crop(self.planes[view, :3], view)[:] = q, gu * x_scale, gv * y_scale
+        self.planes[view] *= self.usable(view)
 
 
 def _shrunk(camera: Camera, long_side: float) -> Camera:
@@ -88,20 +85,15 @@ def _shrunk(camera: Camera, long_side: float) -> Camera:
     return camera.resized(max(1, round(camera.width * scale)), max(1, round(camera.height * scale)))
 
 
-def warp(here: Camera, there: Camera) -> Array:
-    """The 3x4 warp of `formulas`."""
-    shift = np.array([[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]])
-    matrix = (there.intrinsics - shift) @ (there.cam_from_world @ here.world_from_cam)[:3]
-    matrix[:, :3] = matrix[:, :3] @ np.linalg.inv(here.intrinsics - shift)
-    return matrix
-
-
 @inline
-def byte(packed: Lanes, index: Any) -> Lanes:
+def byte(packed: Lanes, index: int) -> Lanes:
     return floats((packed >> 8 * index) & 255)
 
 
 @inline
-def colour_distance(a: Lanes, b: Lanes) -> Lanes:
-    """The summed difference of two packed colours, in 0 to 765."""
-    return (byte(a, 0) - byte(b, 0)).abs() + (byte(a, 1) - byte(b, 1)).abs() + (byte(a, 2) - byte(b, 2)).abs()
+def likeness(a: Lanes, b: Lanes, falloff: float) -> Lanes:
+    """1 for equal packed colours, halving with every `1 / falloff` of their summed difference."""
+    distance = floats(0)
+    for channel in range(3):
+        distance += (byte(a, channel) - byte(b, channel)).abs()
+    return (distance * -falloff).exp2_unclamped()

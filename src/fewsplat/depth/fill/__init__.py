@@ -1,0 +1,1 @@
+"""Depth for the pixels that stereo could not match."""

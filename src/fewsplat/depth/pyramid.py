@@ -1,0 +1,109 @@
+"""Stereo from coarse to fine. Each level is matched, verified and filled, and starts the next."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from fewsplat.capture.photo import Photo
+from fewsplat.depth.fill.complete import fill
+from fewsplat.depth.prior import PROPOSED, VERIFIED, DepthPrior
+from fewsplat.depth.stereo.level import SUPPORT, Level
+from fewsplat.depth.stereo.patchmatch import Effort, match
+from fewsplat.depth.stereo.plan import Plan
+from fewsplat.depth.stereo.sources import elsewhere
+from fewsplat.depth.verify import verify
+from fewsplat.geometry.arrays import Array
+from fewsplat.kernels.threads import thread_count
+
+T = TypeVar("T")
+
+COARSEST = 128
+"""The first level's long side, to within a factor of 1.42."""
+_MATCHING = (
+    Effort(sweeps=8, draws=6),
+    Effort(sweeps=4, draws=3),
+    Effort(sweeps=2, draws=1),
+)  # first, middle, last
+_FILL_ROUNDS = 16, 8, 4
+_VERIFIED_SUPPORT = 0.3
+
+
+class Pyramid:
+    """Every photo must have another that was taken `elsewhere`. Lists hold the latest level, by view."""
+
+    level: Level
+    plans: list[Plan]
+    planes: list[Any]  # (4, h, w) filled planes and their support; None before the first level
+    measured: list[Array]  # (h, w) bool: where there is parallax enough
+
+    def __init__(self, photos: Sequence[Photo], seed: int) -> None:
+        centres = np.array([photo.camera.centre for photo in photos])
+        self._unit = float(np.linalg.norm(centres - centres.mean(0), axis=1).mean())  # keeps float32 near 1
+        self._photos = [
+            replace(photo, camera=photo.camera.rebased(centres[0], self._unit)) for photo in photos
+        ]
+        self._cameras = [photo.camera for photo in self._photos]
+        self._rng = np.random.default_rng(seed % 2**64)
+        side = max(max(camera.width, camera.height) for camera in self._cameras)
+        self._sides = [side / 2**k for k in range(max(0, round(np.log2(side / COARSEST))), -1, -1)]
+        self._done = 0
+        self.plans = [
+            Plan.blind(self._cameras, view, others) for view, others in enumerate(elsewhere(photos))
+        ]
+        self.planes = [None] * len(photos)
+
+    def solve(self, long_side: float = np.inf) -> Self:
+        """Go on to the finest level within `long_side`, and at least to the first."""
+        while self._done < len(self._sides) and (self._done == 0 or self._sides[self._done] <= long_side):
+            self._next_level()
+            self._done += 1
+        return self
+
+    def _next_level(self) -> None:
+        stage = 0 if self._done == 0 else 2 if self._done == len(self._sides) - 1 else 1
+        level = self.level = Level.of(self._photos, self._sides[self._done])
+        if self._done == 1:
+            self.plans = [plan.with_best_sources(self._cameras) for plan in self.plans]
+        if self._done > 0:
+            _in_parallel(level.start_from, range(len(self.planes)), self.planes)
+        match(level, [plan.at(level) for plan in self.plans], _MATCHING[stage], self._rng)
+
+        def check(plan: Plan) -> Array:
+            level.planes[plan.view, SUPPORT], measured = verify(level, plan.at(level))
+            return level.crop(measured, plan.view)
+
+        self.measured = _in_parallel(check, self.plans)
+        self.plans = [plan.informed(level) for plan in self.plans]
+
+        def complete(plan: Plan, coarse: Array | None, key: int) -> Array:
+            return fill(level, plan.at(level), coarse, _FILL_ROUNDS[stage], key)
+
+        keys = self._rng.integers(2**30, size=len(self.plans)).tolist()
+        self.planes = _in_parallel(complete, self.plans, self.planes, keys)
+
+    def verified(self, view: int) -> Array:
+        """(h, w) bool."""
+        return self.measured[view] & (self.planes[view][SUPPORT] > _VERIFIED_SUPPORT)
+
+    def priors(self) -> list[DepthPrior]:
+        """The latest level, in the photos' world."""
+        return _in_parallel(self._prior, range(len(self.planes)))
+
+    def _prior(self, view: int) -> DepthPrior:
+        camera, (q, gu, gv, _) = self.level.cameras[view], self.planes[view]
+        known = q > 0
+        q = np.where(known, q, 1)
+        u = np.arange(camera.width, dtype=np.float32) + np.float32(0.5 - camera.cx)
+        v = np.arange(camera.height, dtype=np.float32)[:, None] + np.float32(0.5 - camera.cy)
+        away = np.stack([gu * camera.fx, gv * camera.fy, q - gu * u - gv * v], dtype=np.float32)
+        normal = np.stack(tuple(away / -np.linalg.norm(away, axis=0)), axis=-1)
+        trust = known * np.where(self.verified(view), np.uint8(VERIFIED), np.uint8(PROPOSED))
+        return DepthPrior(known * (self._unit / q), trust, normal)
+
+
+def _in_parallel(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
+    with ThreadPoolExecutor(thread_count()) as pool:
+        return list(pool.map(function, *arguments))
