@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fewsplat.geometry.camera import Camera as Camera
+    from fewsplat.pipeline.complete import complete_depth as complete_depth
+    from fewsplat.pipeline.complete import train_completion as train_completion
     from fewsplat.pipeline.demo import demo as demo
     from fewsplat.pipeline.depth import estimate_depth as estimate_depth
     from fewsplat.pipeline.evaluate import eval as eval
@@ -19,12 +21,14 @@ _HOMES = {
     "Camera": "geometry.camera",
     "InputError": "runtime.errors",
     "Scene": "scene.scene",
+    "complete_depth": "pipeline.complete",
     "demo": "pipeline.demo",
     "estimate_depth": "pipeline.depth",
     "eval": "pipeline.evaluate",
     "fit": "pipeline.fit",
     "rasterization": "raster.api",
     "render": "pipeline.render",
+    "train_completion": "pipeline.complete",
 }
 
 

@@ -24,6 +24,7 @@ class Given:
         [tuple[int, int]], tuple[Camera, Distortion]
     ]  # takes the picture's size: not all files say it
     mask: str | None = None
+    depth: str | None = None
 
 
 @contextmanager

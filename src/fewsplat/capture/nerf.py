@@ -29,7 +29,8 @@ def read_transforms(path: Path) -> list[Given]:
             fields = {
                 key: value for part in (top, dict(frame)) for key, value in part.items() if value is not None
             }
-            name, mask = (str(fields.get(key, "")).replace("\\", "/") for key in ("file_path", "mask_path"))
+            keys = "file_path", "mask_path", "depth_file_path"
+            name, mask, depth = (str(fields.get(key, "")).replace("\\", "/") for key in keys)
             if not name:
                 raise KeyError("file_path")
         with reading(where := f"{path}, at {name},"):
@@ -39,7 +40,7 @@ def read_transforms(path: Path) -> list[Given]:
             if not np.allclose(matrix[3:], (0, 0, 0, 1), atol=1e-4):
                 raise ValueError("the last row of transform_matrix is not 0 0 0 1")
             pose = from_camera_axes(matrix[:3, :3] * (1, -1, -1), matrix[:3, 3])  # from OpenGL's axes
-        views.append(Given(name, pose, partial(_lens, fields, where), mask or None))
+        views.append(Given(name, pose, partial(_lens, fields, where), mask or None, depth or None))
     return views
 
 

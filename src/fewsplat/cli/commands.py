@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar
 
 from tyro.conf import Positional, arg
 
+from fewsplat.depth.completion.settings import CompleteSettings, LearnSettings
 from fewsplat.pipeline.options import DepthOptions, FitOptions
 
 Input = Annotated[
@@ -62,6 +63,25 @@ class Eval:
     """Align given test poses against the test photos. Solved cameras always need it."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Complete(CompleteSettings):
+    """Turn a photo and a sensor's sparse depth into dense metric depth."""
+
+    function: ClassVar[str] = "complete_depth"
+    image: Annotated[Positional[Path], arg(metavar="IMAGE", help="A photo, or a folder of them.")]
+    sparse: Annotated[Positional[Path], arg(metavar="SPARSE", help="Its .png, .npy or .bin, or a folder.")]
+    output: Annotated[Path, arg(aliases=["-o"], metavar="FILE", help="A .npy or .png, or a folder.")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainCompletion(LearnSettings):
+    """Train a depth completion network."""
+
+    function: ClassVar[str] = "train_completion"
+    data: Annotated[Positional[Path], arg(metavar="DATA", help="Has images/ and depth/; or procedural.")]
+    output: Annotated[Path, arg(aliases=["-o"], metavar="WEIGHTS", help="The .safetensors file to write.")]
+
+
 @dataclass(frozen=True)
 class Demo:
     """Fit two real photos that come with the install."""
@@ -70,4 +90,12 @@ class Demo:
     output: Folder = Path("out/demo")
 
 
-COMMANDS = {"fit": Fit, "depth": Depth, "render": Render, "eval": Eval, "demo": Demo}
+COMMANDS = {
+    "fit": Fit,
+    "depth": Depth,
+    "render": Render,
+    "eval": Eval,
+    "complete": Complete,
+    "train-completion": TrainCompletion,
+    "demo": Demo,
+}

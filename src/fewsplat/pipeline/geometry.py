@@ -12,6 +12,7 @@ from fewsplat.depth.estimate import estimate_priors
 from fewsplat.depth.prior import VERIFIED, DepthPrior
 from fewsplat.geometry.arrays import Array
 from fewsplat.pipeline.options import DepthOptions
+from fewsplat.pipeline.sensor import read_readings, sensor_geometry
 from fewsplat.runtime.journal import Journal
 from fewsplat.viewer.pictures import depth_picture, normal_picture, trust_picture
 
@@ -47,12 +48,16 @@ class Geometry:
 def find_geometry(source: Path, options: DepthOptions, journal: Journal) -> Geometry:
     with journal.stage("capture"):
         capture = load_capture(source, options)
+        readings = read_readings(source, capture, options)
     solved = not capture.posed
     with journal.stage("cameras"):
-        if solved:
+        if solved and not (readings and len(capture.photos) == 1):
             from fewsplat.poses.solve import solve_cameras
 
             capture = solve_cameras(capture, options)
     with journal.stage("depth"):
-        priors = estimate_priors(capture, options)
+        if readings:
+            capture, priors = sensor_geometry(capture, readings, solved, options)
+        else:
+            priors = estimate_priors(capture, options)
     return Geometry(capture, priors, solved, "none")

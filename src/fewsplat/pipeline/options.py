@@ -1,8 +1,10 @@
 """The commands' options: the settings of the stages that each one runs, side by side."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
+from fewsplat.capture.sensor_settings import SensorSettings
 from fewsplat.capture.settings import CaptureSettings
 from fewsplat.depth.settings import DepthSettings
 from fewsplat.poses.settings import PoseSettings
@@ -15,7 +17,7 @@ MAX_SIZE = 4096
 
 
 @dataclass(frozen=True)
-class DepthOptions(DepthSettings, PoseSettings, CaptureSettings):
+class DepthOptions(SensorSettings, DepthSettings, PoseSettings, CaptureSettings):
     size: int | None = None  # type: ignore[assignment]  # the preset's, once constructed
     """The most pixels along a photo's long side. By default 256, 512 or 1024, by --quality."""
     quality: Literal["draft", "good", "best"] = "good"
@@ -24,6 +26,8 @@ class DepthOptions(DepthSettings, PoseSettings, CaptureSettings):
     """Where to compute."""
     mono: str | None = None
     """A monocular depth model's hub name or folder, a folder of its maps, or none. By default Depth Anything V2 Small."""
+    sensor_depth: Path | None = None
+    """A folder with a sensor's depth for each photo (a.png, a.npy or a.bin for a.jpg). By default, what transforms.json names."""
     seed: int = 0
     """Seed of every random choice."""
 

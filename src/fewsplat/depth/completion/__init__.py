@@ -1,0 +1,1 @@
+"""Dense metric depth from a photo and any sensor's measurements."""

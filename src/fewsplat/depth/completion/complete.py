@@ -1,0 +1,67 @@
+"""A photo and a sensor's measurements in; depth for every pixel out."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from fewsplat.depth.completion.cells import Cells, pool
+from fewsplat.depth.completion.enlarge import enlarge
+from fewsplat.depth.completion.guided import guide
+from fewsplat.depth.completion.inputs import describe
+from fewsplat.depth.completion.layers import KernelLayers
+from fewsplat.depth.completion.model import predict
+from fewsplat.depth.completion.weights import SHIPPED, read_weights
+from fewsplat.geometry.arrays import Array
+from fewsplat.runtime.errors import InputError
+
+Method: TypeAlias = Callable[[Cells], Array]
+"""Gives each cell's log depth."""
+
+_OUTVOTED = 0.1  # an unsupported measurement is dropped if the completion differs by this share
+
+
+def open_method(weights: str | Path | None = None) -> Method:
+    """The network in a file; with None the shipped one; with "none" the fits that need no training."""
+    if weights is None:
+        return _shipped()
+    if str(weights).casefold() == "none":
+        return lambda cells: guide(cells).depth
+    found = read_weights(Path(weights).expanduser())
+    if found.model != "compact":
+        from fewsplat.depth.completion.learn.network import Network, choose_device
+
+        return Network(found, choose_device("auto"))
+    try:
+        method = partial(_with_kernels, KernelLayers(found.tensors))
+        method(pool(np.zeros((1, 1, 3), np.uint8), np.ones((1, 1), np.float32), None))
+    except (KeyError, ValueError) as error:
+        raise InputError(
+            f"{weights} does not fit its model ({error}); give a file that train-completion wrote"
+        ) from error
+    return method
+
+
+@cache
+def _shipped() -> Method:
+    return open_method(SHIPPED)
+
+
+def _with_kernels(layers: KernelLayers, cells: Cells) -> Array:
+    return predict(layers, describe(cells, guide(cells)))
+
+
+def complete(pixels: Array, sparse: Array, method: Method, prior: Array | None = None) -> tuple[Array, Array]:
+    """Depth for every pixel, and where it is a measurement that was kept as it came.
+
+    `sparse` is (H, W) float32 with 0 unknown, and has at least one measurement. `prior` is monocular depth,
+    already aligned to it and positive everywhere.
+    """
+    cells = pool(pixels, sparse, prior)
+    depth = enlarge(method(cells) + np.float32(np.log(cells.unit)), cells.picture, pixels)
+    kept = sparse > 0
+    kept[cells.suspect] = np.abs(depth[cells.suspect] / sparse[cells.suspect] - 1) < _OUTVOTED
+    np.copyto(depth, sparse, where=kept)
+    return depth, kept

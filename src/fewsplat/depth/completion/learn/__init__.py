@@ -1,0 +1,1 @@
+"""Training completion networks. Only this package of completion imports torch."""

@@ -1,0 +1,109 @@
+"""Depth priors from a sensor, and the scale that it gives the cameras."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+
+from fewsplat.capture.folder import listed
+from fewsplat.capture.photo import Capture, Photo
+from fewsplat.capture.sensor import placed
+from fewsplat.depth.completion.complete import complete, open_method
+from fewsplat.depth.completion.shape import aligned_prior
+from fewsplat.depth.mono.maps import MonoSource
+from fewsplat.depth.mono.normals import normals_of
+from fewsplat.depth.prior import PROPOSED, VERIFIED, DepthPrior
+from fewsplat.geometry.arrays import Array
+from fewsplat.runtime.errors import InputError
+from fewsplat.runtime.progress import track
+
+T = SimpleNamespace(agree=0.02, ramp=0.04, stereo=0)
+
+log = logging.getLogger(__name__)
+
+_FEWEST = 200  # pixels that stereo and the sensor must share to give a scale
+_OTHER_UNIT = 1.2  # given cameras are taken for metric unless stereo is off by this factor
+_SCATTER = 0.2  # the median distance of log ratios from their median above which they are no one scale
+
+
+def with_sensor(
+    capture: Capture,
+    stereo: Sequence[DepthPrior] | None,
+    readings: Mapping[str, Array],
+    solved: bool,
+    mono: MonoSource | None = None,
+) -> tuple[Capture, list[DepthPrior]]:
+    """Priors from `read_sensor`'s maps, by photo name. A photo without a map keeps its `stereo`.
+
+    Solved cameras are scaled to metres. Given ones stay as they are, and the depth takes their unit.
+    """
+    method, photos = open_method(), capture.photos
+    sensed: dict[int, tuple[Array, Array]] = {}
+    for i, photo in enumerate(track(photos, "Completing depth", len(photos))):
+        if photo.name in readings and (sparse := placed(readings[photo.name], photo)).any():
+            sensed[i] = complete(photo.pixels, sparse, method, aligned_prior(mono, photo, sparse, method))
+    if not sensed:
+        raise InputError(
+            f"The sensor measured nothing in {listed(readings)}; give depth with positive values"
+        )
+    priors = list(stereo or map(_unknown, photos))
+    metres, unit = _metres_a_unit(sensed, priors), 1.0
+    if solved and len(photos) > 1:
+        if metres is None:
+            raise InputError(
+                "The sensor's depth and the photos' own give no common scale; check that each depth file is "
+                "registered to its photo, or give cameras"
+            )
+        photos = tuple(
+            replace(photo, camera=photo.camera.rebased(np.zeros(3), 1 / metres)) for photo in photos
+        )
+        capture = replace(
+            capture, photos=photos, points=None if capture.points is None else capture.points * metres
+        )
+        priors = [replace(prior, depth=prior.depth * np.float32(metres)) for prior in priors]
+    elif metres is not None and max(metres, 1 / metres) > _OTHER_UNIT:
+        unit = metres
+        log.warning(
+            "The cameras' unit is %.4g of the sensor's metres, and the result is in that unit; "
+            "if the cameras are metric, state the sensor's unit with --depth-scale", metres,
+        )  # fmt: skip
+    for i, (depth, measured) in sensed.items():
+        priors[i] = _prior(photos[i], depth / np.float32(unit), measured, priors[i])
+    return capture, priors
+
+
+def _unknown(photo: Photo) -> DepthPrior:
+    blank = np.zeros(photo.pixels.shape[:2], np.float32)
+    return DepthPrior(blank, blank.astype(np.uint8), np.stack([blank, blank, blank - 1], axis=-1))
+
+
+def _metres_a_unit(sensed: Mapping[int, tuple[Array, Array]], stereo: Sequence[DepthPrior]) -> float | None:
+    """From verified stereo beside a measurement, or failing that from any verified stereo."""
+    for beside in (np.ones((7, 7), np.uint8), None):
+        parts = []
+        for i, (depth, measured) in sensed.items():
+            shared = stereo[i].trust == VERIFIED
+            if beside is not None:
+                shared &= cv2.dilate(measured.astype(np.uint8), beside) > 0
+            parts.append(np.log(depth[shared] / stereo[i].depth[shared]))
+        if len(ratios := np.concatenate(parts)) >= _FEWEST:
+            middle = np.median(ratios)
+            return float(np.exp(middle)) if np.median(np.abs(ratios - middle)) < _SCATTER else None
+    return None
+
+
+def _prior(photo: Photo, depth: Array, measured: Array, stereo: DepthPrior) -> DepthPrior:
+    confirmed = (stereo.trust == VERIFIED) & (np.abs(stereo.depth - depth) < T.agree * depth)
+    if T.stereo:
+        depth = np.where(
+            (stereo.trust == VERIFIED) & ~measured & (np.abs(stereo.depth - depth) < T.stereo * depth),
+            stereo.depth,
+            depth,
+        )
+    trust = np.where(measured | confirmed, np.uint8(VERIFIED), np.uint8(PROPOSED))
+    if photo.mask is not None:
+        trust *= photo.mask
+    return DepthPrior(depth * (trust > 0), trust, normals_of(depth, photo.camera))
