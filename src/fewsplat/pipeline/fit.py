@@ -17,7 +17,8 @@ from fewsplat.pipeline.options import PRESETS, FitOptions
 from fewsplat.pipeline.output import STATE, Output, write_json
 from fewsplat.runtime.journal import Journal
 from fewsplat.scene.scene import SCENE_FILE, Scene
-from fewsplat.train.loop import default_steps, train
+from fewsplat.train.loop import train
+from fewsplat.train.schedule import default_steps
 from fewsplat.viewer.report import write_report
 
 log = logging.getLogger(__name__)

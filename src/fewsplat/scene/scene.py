@@ -43,6 +43,7 @@ class Scene:
     )  # float64; added to the means to reach the world
     unit: float = 1.0  # a typical distance from camera to surface
     solved: bool = False  # whether the cameras were solved rather than given
+    backdrop: int = 0  # how many of the last Gaussians are a guessed backdrop, not a surface that was seen
 
     @property
     def cameras(self) -> dict[str, Camera]:
@@ -65,7 +66,12 @@ class Scene:
 
     def save(self, path: str | Path) -> None:
         """Write everything to one `.safetensors` file."""
-        about = {"origin": self.origin.tolist(), "unit": self.unit, "solved": self.solved}
+        about = {
+            "origin": self.origin.tolist(),
+            "unit": self.unit,
+            "solved": self.solved,
+            "backdrop": self.backdrop,
+        }
         shots = [_shot_as_json(shot) for shot in self.shots]
         write_tensors(Path(path), FORMAT_VERSION, vars(self.gaussians), about | {"shots": shots})
 
@@ -82,7 +88,9 @@ class Scene:
         try:
             gaussians = Gaussians(*(arrays[part.name] for part in fields(Gaussians)))
             shots = tuple(map(_shot_from_json, about["shots"]))
-            return cls(gaussians, shots, np.array(about["origin"]), about["unit"], about["solved"])
+            return cls(
+                gaussians, shots, np.array(about["origin"]), about["unit"], about["solved"], about["backdrop"]
+            )
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is not a scene ({error!r}); give the {SCENE_FILE} of a fit") from error
 

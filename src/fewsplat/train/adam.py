@@ -11,6 +11,8 @@ from fewsplat.raster.cpu.rasteriser import chunks
 from fewsplat.train.table import Table
 
 BETA1, BETA2 = 0.9, 0.99
+DRIFT = {"opacities": 0.3}
+"""A steady pull downwards, in full steps: a Gaussian stays opaque only while the photos agree that it should."""
 _TINY = 1e-30  # keeps the second moment from zero, and both moments from the slow denormal range
 
 
@@ -28,6 +30,7 @@ def _update(
     seen: Array,
     pace: Array,  # (1, capacity): each Gaussian's own factor on the step
     rate: float,
+    drift: float,
     values: Array,
     gradients: Array,
     firsts: Array,
@@ -43,7 +46,7 @@ def _update(
                     first, second = moments(*old, gradient)
                     set_row(firsts, k, i, where(live, first, old[0]))
                     set_row(seconds, k, i, where(live, second, old[1]))
-                    step = floats(rate) * row(pace, 0, i) * first / second.sqrt()
+                    step = floats(rate) * (row(pace, 0, i) * first / second.sqrt() + drift)
                     set_row(values, k, i, row(values, k, i) - live * step)
 
 
@@ -78,17 +81,8 @@ def update_columns(table: Table, gradients: dict[str, Array], rates: dict[str, f
             table.column(f"{name}.{part}", len(table[name]))[: len(gradient)] for part in ("first", "second")
         )
         pace = factors[1:] if name == "means" else factors[:1]
-        run(
-            _update,
-            chunks(count),
-            count,
-            seen,
-            pace,
-            rates[name],
-            table[name][: len(gradient)],
-            gradient,
-            *state,
-        )
+        step = pace, rates[name], DRIFT.get(name, 0.0)
+        run(_update, chunks(count), count, seen, *step, table[name][: len(gradient)], gradient, *state)
 
 
 class PhotoValues:

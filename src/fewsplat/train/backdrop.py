@@ -1,4 +1,8 @@
-"""Soft Gaussians behind and around what the photos show, so that a new view finds no holes or black borders."""
+"""Soft Gaussians behind and around what the photos show, so that a new view finds no holes or black borders.
+
+They are a guess, made after training: each photo's blurred colours, continued past its edges, and placed
+behind everything that any photo sees.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,75 +14,83 @@ from fewsplat.capture.photo import Photo
 from fewsplat.depth.prior import DepthPrior
 from fewsplat.geometry.arrays import Array
 from fewsplat.raster.cpu.rasteriser import Rasteriser
-from fewsplat.train.seed import FreeSpace, drawn_depth
-from fewsplat.train.surfels import surfels
+from fewsplat.train.seed import drawn_depth
+from fewsplat.train.space import FreeSpace, is_cut_out
+from fewsplat.train.surfels import only, surfels
 from fewsplat.train.table import Table
-from fewsplat.train.tune import T
+
+CELLS = 48  # Gaussians along a photo's long side
+MARGIN = 0.7  # how far they go on past each edge, in long sides
+BEHIND = 1.05  # their depth over the surface's
+RECEDE = 0.0  # and how much further for each long side past the edge, lest they hide what another photo shows
+_PUSH, _PUSHES = 1.12, 16
+
+
+def backdrop(photos: Sequence[Photo], priors: Sequence[DepthPrior], log_gains: Array) -> Table:
+    table, rasteriser = Table(), Rasteriser()
+    layers = list(map(_layer, photos, priors, np.exp(log_gains)))
+    # Gaussians are sorted by their centres, so a centre must be behind all that its footprint overlaps.
+    free = FreeSpace(
+        [p.camera for p in photos], [cv2.dilate(depth, np.ones((3, 3), np.uint8)) for _, depth, _ in layers]
+    )
+    for photo, (colours, depth, weight) in zip(photos, layers, strict=True):
+        if not weight.any():
+            continue
+        margin = 0 if is_cut_out(photo) else round(MARGIN * max(depth.shape))
+        values = np.pad(
+            np.dstack([colours, 1 / np.maximum(depth, 1e-9)]), ((margin, margin), (margin, margin), (0, 0))
+        )
+        values = _spread(values, np.pad(weight, margin))
+        beyond = cv2.distanceTransform(
+            np.pad(np.zeros(depth.shape, np.uint8), margin, constant_values=1), cv2.DIST_L2, 3
+        )
+        small = photo.camera.resized(*depth.shape[::-1])
+        camera = replace(
+            small, width=values.shape[1], height=len(values), cx=small.cx + margin, cy=small.cy + margin
+        )
+        wanted = np.isinf(drawn_depth(rasteriser, table, camera))
+        centres, values = camera.pixel_centres()[wanted], values[wanted]
+        distance = (BEHIND + (RECEDE * beyond[wanted] / CELLS if margin else 0)) / np.maximum(
+            values[:, 3], 1e-6
+        )
+        exposed = np.arange(len(distance))
+        for _ in range(_PUSHES):
+            exposed = exposed[free.holds(camera.unproject(centres[exposed], distance[exposed]))]
+            distance[exposed] *= _PUSH
+        facing = np.broadcast_to(np.array([0, 0, -1], np.float32), (len(centres), 3))
+        rows = surfels(camera, centres, np.full(len(centres), 1.4), values[:, :3], distance, facing)
+        rows["opacities"][:], rows["scales"][:, 0] = 4, rows["scales"][:, 1]
+        table.append(only(rows, np.delete(np.arange(len(centres)), exposed)))
+    return table
+
+
+def _layer(photo: Photo, prior: DepthPrior, gain: Array) -> tuple[Array, Array, Array]:
+    """For each cell: its colour, its greatest depth, and its weight, which is 0 just in front of a deeper surface."""
+    shrink = max(prior.depth.shape) / CELLS
+    size, reach = [max(2, round(side / shrink)) for side in prior.depth.shape[::-1]], int(shrink) | 1
+    known = (prior.depth > 0).astype(np.float32)
+    weight = cv2.resize(known, size, interpolation=cv2.INTER_AREA)
+    colours = cv2.resize(photo.pixels * known[..., None], size, interpolation=cv2.INTER_AREA)
+    colours /= np.maximum(weight, 1e-9)[..., None] * (255 * gain).astype(np.float32)
+    mean = cv2.resize(prior.depth, size, interpolation=cv2.INTER_AREA) / np.maximum(weight, 1e-9)
+    depth = cv2.resize(
+        cv2.dilate(prior.depth, np.ones((reach, reach), np.uint8)),
+        size,
+        interpolation=cv2.INTER_NEAREST_EXACT,
+    )
+    weight *= (1.25 * mean > cv2.dilate(mean, np.ones((3, 3), np.uint8))) & (depth > 0)
+    if is_cut_out(photo):
+        depth[cv2.resize(known, size, interpolation=cv2.INTER_AREA) < 0.99] = np.inf
+    return colours, depth, weight
 
 
 def _spread(values: Array, weight: Array) -> Array:
     """Fill where `weight` is 0, ever more blurred with distance from where it is not."""
-    if min(weight.shape) <= 1:
-        return np.broadcast_to(
-            (values * weight[..., None]).sum((0, 1)) / max(weight.sum(), 1e-12), values.shape
-        ).astype(np.float32)
+    weighted = values * weight[..., None]
+    if min(weight.shape) == 1:
+        return np.ones_like(values) * weighted.sum(axis=(0, 1)) / weight.sum()
     coarse_weight = cv2.pyrDown(weight)
-    coarse = cv2.pyrDown(values * weight[..., None]) / np.maximum(coarse_weight, 1e-12)[..., None]
-    filled = cv2.pyrUp(
-        _spread(coarse.astype(np.float32), np.minimum(4 * coarse_weight, 1)), dstsize=weight.shape[::-1]
+    coarse = _spread(
+        cv2.pyrDown(weighted) / np.maximum(coarse_weight, 1e-20)[..., None], np.minimum(4 * coarse_weight, 1)
     )
-    return values * weight[..., None] + filled * (1 - weight[..., None])
-
-
-def backdrop(scene: Table, photos: Sequence[Photo], priors: Sequence[DepthPrior], log_gains: Array) -> Table:
-    table, rasteriser = Table(), Rasteriser()
-    free = FreeSpace([p.camera for p in photos], [p.depth for p in priors], -0.02)
-    for photo, prior, gains in zip(photos, priors, log_gains, strict=True):
-        side = max(prior.depth.shape)
-        cell = side * T.cell / 512
-        size = [max(2, round(n / cell)) for n in prior.depth.shape[::-1]]
-        known = (prior.depth > 0).astype(np.float32)
-        values = np.dstack(
-            [photo.pixels * (np.exp(-gains) / 255).astype(np.float32), 1 / np.maximum(prior.depth, 1e-9)]
-        )
-        weight = cv2.resize(known, size, interpolation=cv2.INTER_AREA)
-        values = (
-            cv2.resize(values * known[..., None], size, interpolation=cv2.INTER_AREA)
-            / np.maximum(weight, 1e-9)[..., None]
-        )
-        farthest = cv2.erode(
-            np.where(weight > 0, values[..., 3], np.inf).astype(np.float32),
-            np.ones((T.grow, T.grow), np.uint8),
-        )
-        weight *= values[..., 3] < 1.25 * farthest
-        values[..., 3] = np.where(weight > 0, farthest, 0)
-        margin = round(T.margin * max(size))
-        values = _spread(np.pad(values, ((margin, margin), (margin, margin), (0, 0))), np.pad(weight, margin))
-        small = photo.camera.resized(*size)
-        camera = replace(
-            small,
-            width=size[0] + 2 * margin,
-            height=size[1] + 2 * margin,
-            cx=small.cx + margin,
-            cy=small.cy + margin,
-        )
-        depth = T.push / np.maximum(values[..., 3], 1e-6)
-        behind = drawn_depth(rasteriser, scene, camera.resized(4 * camera.width, 4 * camera.height))
-        behind = (
-            np.where(np.isfinite(behind), behind, 0)
-            .reshape(camera.height, 4, camera.width, 4)
-            .max(axis=(1, 3))
-        )
-        depth = np.maximum(depth, T.push * behind)
-        wanted = np.isinf(drawn_depth(rasteriser, table, camera))
-        pixels, depth = camera.pixel_centres()[wanted], depth[wanted]
-        for _ in range(12):
-            bad = free.holds(camera.unproject(pixels, depth))
-            depth = np.where(bad, depth * 1.15, depth)
-        rays = (camera.unproject(pixels, np.ones(len(pixels))) - camera.centre) @ camera.rotation.T
-        normals = np.broadcast_to(np.float32([0, 0, -1]), rays.shape)
-        rows = surfels(camera, pixels, np.full(len(pixels), 1.2), values[wanted][:, :3], depth, normals)
-        rows["opacities"][:] = 4
-        rows["scales"][:, 0] = rows["scales"][:, 1]
-        table.append({name: v[~bad] for name, v in rows.items()})
-    return table
+    return weighted + cv2.pyrUp(coarse, dstsize=weight.shape[::-1]) * (1 - weight[..., None])

@@ -1,8 +1,13 @@
 """The plain composition: a photo is the blended colour over a background, times that photo's own gains."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from fewsplat.capture.photo import Photo
+from fewsplat.depth.prior import VERIFIED, DepthPrior
 from fewsplat.geometry.arrays import Array
+from fewsplat.geometry.lookup import neighbours, sightings
 from fewsplat.kernels.compiler import kernel
 from fewsplat.kernels.lanes import LANES, floats, total
 from fewsplat.kernels.memory import load, store
@@ -63,3 +68,20 @@ class Exposure:
         run(_compose_backward, len(d_gains), *self._inputs, d_image, d_gains)
         self.parameters.update(view.photo, d_gains.sum(axis=0) * self._inputs[1], self._rate)
         self.parameters.values -= self.parameters.values.mean(axis=0)
+
+
+def measure_gains(photos: Sequence[Photo], priors: Sequence[DepthPrior]) -> Array:
+    """(V, 3) log gains to start from: the median ratios of the colours of verified points that two photos see."""
+    count, cameras = len(photos), [photo.camera for photo in photos]
+    normal, sums, axes = 1e-3 * np.eye(count), np.zeros((count, 3)), np.eye(count)
+    for i, (photo, prior) in enumerate(zip(photos, priors, strict=True)):
+        y, x = (4 * index for index in np.nonzero(prior.trust[::4, ::4] == VERIFIED))
+        points = photo.camera.unproject(np.stack([x, y], axis=1) + 0.5, prior.depth[y, x])
+        for j in neighbours(cameras, i, 4, 1.0):
+            inside, at, depth = sightings(cameras[j], points)
+            same = np.abs(priors[j].depth[at] - depth) < 0.01 * depth
+            if same.sum() >= 50:
+                ratios = (photo.pixels[y[inside], x[inside]][same] + 1.0) / (photos[j].pixels[at][same] + 1.0)
+                normal += same.sum() * np.outer(axes[i] - axes[j], axes[i] - axes[j])
+                sums += same.sum() * np.outer(axes[i] - axes[j], np.median(np.log(ratios), axis=0))
+    return np.linalg.solve(normal, sums)

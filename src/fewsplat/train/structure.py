@@ -8,12 +8,14 @@ from fewsplat.kernels.memory import zeros
 from fewsplat.raster.projection import rotation
 from fewsplat.train.step import Trainer
 from fewsplat.train.table import Table
-from fewsplat.train.tune import T
 from fewsplat.train.view import View
 
 FULL_ERROR = 0.2  # the relative depth error that scores 1
 DEPTH_SHARE = 0.7  # of the score; the rest is transparency
 STRIKES = 2
+SHOWN = 0.2  # the weight, summed over pixels, from which a Gaussian is judged
+FAINT = 0.03
+SMALLEST = 0.7  # pixels; a Gaussian no longer than this is not split
 
 
 def _opacity(table: Table) -> Array:
@@ -34,11 +36,11 @@ def judge(trainer: Trainer, view: View) -> None:
     )
     d_image[0], d_image[1], d_image[2] = inverse > 0, inverse, inverse * inverse
     weight, first, second = trainer.backward(splats, d_image)[0].features[:3, : table.count]
-    shown = np.flatnonzero(np.repeat(trainer.rasteriser.seen != 0, LANES)[: table.count] & (weight > T.shown))
+    shown = np.flatnonzero(np.repeat(trainer.rasteriser.seen != 0, LANES)[: table.count] & (weight > SHOWN))
     camera = trainer.poses.camera(view.photo)
     z = camera.rotation[2] @ splats.means[:, shown] + camera.translation[2]
     error = np.sqrt(np.maximum(1 + z * (z * second[shown] - 2 * first[shown]) / weight[shown], 0))
-    score = DEPTH_SHARE * np.minimum(error / T.full, 1) + (1 - DEPTH_SHARE) * (1 - _opacity(table)[shown])
+    score = DEPTH_SHARE * np.minimum(error / FULL_ERROR, 1) + (1 - DEPTH_SHARE) * (1 - _opacity(table)[shown])
     strikes = table.column("strikes", 1)[0]
     strikes[shown] = (strikes[shown] + 1) * (score > 0.5)
 
@@ -46,7 +48,7 @@ def judge(trainer: Trainer, view: View) -> None:
 def prune(table: Table) -> None:
     """Remove the Gaussians that have struck out, and those too faint to matter."""
     strikes = table.column("strikes", 1)[0, : table.count]
-    table.select(np.flatnonzero((strikes < T.strikes) & (_opacity(table) > T.minop)))
+    table.select(np.flatnonzero((strikes < STRIKES) & (_opacity(table) > FAINT)))
 
 
 def split(table: Table, count: int) -> None:
@@ -56,14 +58,14 @@ def split(table: Table, count: int) -> None:
     )
     scales = table.rows("scales")
     longest = np.exp(scales.max(axis=1))
-    need = pull * longest * (longest > T.smallest * table.rows("pixel")[:, 0])
+    need = pull * longest * (longest > SMALLEST * table.rows("pixel")[:, 0])
     chosen = np.sort(np.argpartition(-need, count)[:count])
     chosen = chosen[need[chosen] > 0]
     axis = scales[chosen].argmax(axis=1)
     turns = np.array(rotation(tuple(table.rows("quats")[chosen].T)))
     shift = 0.6 * longest[chosen, None] * turns[:, axis, np.arange(len(chosen))].T
-    table.rows("scales")[chosen, axis] += np.float32(np.log(T.shrink))
-    opacity = 1 - (1 - np.minimum(_opacity(table)[chosen], 0.99)) ** T.fade
+    table.rows("scales")[chosen, axis] += np.float32(np.log(0.7))
+    opacity = 1 - (1 - np.minimum(_opacity(table)[chosen], 0.99)) ** 0.75
     table.rows("opacities")[chosen, 0] = np.log(np.maximum(opacity, 1e-6) / (1 - opacity))
     twins = {name: table.rows(name)[chosen] for name in table.columns}
     table.rows("means")[chosen] -= shift

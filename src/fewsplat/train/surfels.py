@@ -1,4 +1,6 @@
-"""Pixels with depth become flat Gaussians: one for a pixel in detail, one for a square where it is plain."""
+"""Pixels with depth become flat Gaussians: one for each pixel of detail, one for a whole square where it is plain."""
+
+from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -8,77 +10,68 @@ from fewsplat.geometry.camera import Camera
 from fewsplat.geometry.rotations import facing
 from fewsplat.kernels.memory import padded
 from fewsplat.raster.harmonics import DC
-from fewsplat.train.tune import T
 
+Rows: TypeAlias = dict[str, Array]
+"""New Gaussians: (N, width) values for each column of a table."""
+
+SIGMA = 0.5  # of a square's side. Wider discs overlap, and the nearer one then shifts the texture
+THICKNESS = 0.25  # of a disc's width
+MAX_STRETCH = 3.0  # of a disc seen at a slant
+OPACITY_LOGIT = 0.5
+PLAIN = 7 / 255  # the spread of colour within which 2x2 pixels are one Gaussian
 _LEVELS = 4  # squares of 1, 2, 4 and 8 pixels
 
 
 def surfels(
-    camera: Camera, pixels: Array, sides: Array, colours: Array, depth: Array, normals: Array
-) -> dict[str, Array]:
-    """Table rows for discs that look like squares of `sides` pixels around `pixels`; normals in camera axes."""
-    means = camera.unproject(pixels, depth)
+    camera: Camera, centres: Array, sides: Array, colours: Array, depth: Array, normals: Array
+) -> Rows:
+    """Discs that look like squares of `sides` pixels around `centres`. Normals are in camera axes."""
+    means = camera.unproject(centres, depth)
     rays = (means - camera.centre).astype(np.float32)
     rays /= np.sqrt(np.einsum("ij,ij->i", rays, rays))[:, None]
     normals = normals @ camera.rotation.astype(np.float32)
-    cosine = np.abs(np.einsum("ij,ij->i", rays, normals))
+    stretch = 1 / np.maximum(np.abs(np.einsum("ij,ij->i", rays, normals)), 1 / MAX_STRETCH)
     pixel = depth / camera.fx
-    radius = np.log(T.sigma * sides * pixel)
+    radius = SIGMA * sides * pixel
     return {
         "means": means,
         "quats": facing(normals, rays),
-        "scales": np.stack(
-            [radius - np.log(np.maximum(cosine, 1 / T.stretch)), radius, radius + np.log(T.thin)], axis=1
-        ),
-        "opacities": np.full((len(means), 1), T.logit, np.float32),
+        "scales": np.log(np.stack([radius * stretch, radius, radius * THICKNESS], axis=1)),
+        "opacities": np.full((len(means), 1), OPACITY_LOGIT, np.float32),
         "base": (colours - 0.5) / DC,
-        "pixel": pixel[:, None],
-        "pace": pixel[:, None].copy(),
+        "pixel": pixel[:, None],  # the width in the world of the pixel that it came from
+        "pace": pixel[:, None].copy(),  # the unit of its position's steps
     }
 
 
-def cover(
-    camera: Camera, colours: Array, depth: Array, normals: Array, wanted: Array, flat: float
-) -> tuple[dict[str, Array], Array]:
-    """Rows that cover the `wanted` pixels, and for each row the flat index of a pixel that it stands for."""
-    height, width = wanted.shape
-    largest = 1 << _LEVELS - 1
-
-    def pad(image: Array) -> Array:
-        return cv2.copyMakeBorder(
-            image,
-            0,
-            padded(height, largest) - height,
-            0,
-            padded(width, largest) - width,
-            cv2.BORDER_REPLICATE,
-        )
-
-    def halve(image: Array) -> Array:
-        return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-
-    whole = np.zeros((padded(height, largest), padded(width, largest)), bool)
-    whole[:height, :width] = wanted
-    colours, log_depth = pad(colours), pad(np.log(np.maximum(depth, 1e-9)))
-    levels = [(whole, colours, log_depth)]
-    squares = np.einsum("ijk,ijk->ij", colours, colours)
-    depth_squares = log_depth.astype(np.float64) ** 2
+def cover(camera: Camera, colours: Array, depth: Array, normals: Array, wanted: Array) -> Rows:
+    """Discs over the `wanted` pixels of a picture whose colours are float32 in 0 to 1."""
+    bottom, right = (padded(side, 1 << _LEVELS - 1) - side for side in wanted.shape)
+    whole = np.pad(wanted, ((0, bottom), (0, right)))
+    # Colour and log depth, and their squares: averaging them gives each square's mean and variance.
+    values = cv2.merge([colours, np.log(np.maximum(depth, 1e-9))])
+    values = cv2.copyMakeBorder(values, 0, bottom, 0, right, cv2.BORDER_REPLICATE)
+    levels, squares = [(whole, values)], values * values
     for level in range(1, _LEVELS):
-        colours, log_depth, squares, depth_squares = map(halve, (colours, log_depth, squares, depth_squares))
+        values, squares = (
+            cv2.resize(v, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for v in (values, squares)
+        )
+        red, green, blue, relief = (squares - values * values).transpose(2, 0, 1)
         whole = whole[::2, ::2] & whole[::2, 1::2] & whole[1::2, ::2] & whole[1::2, 1::2]
-        if level > T.minlevel:
-            whole &= squares - np.einsum("ijk,ijk->ij", colours, colours) < 3 * (flat / 255 / level) ** 2
-        whole &= depth_squares - log_depth.astype(np.float64) ** 2 < (2.0 * 2**level / camera.fx) ** 2
-        levels.append((whole, colours, log_depth))
+        whole &= (red + green + blue < 3 * (PLAIN / level) ** 2) & (relief < (2 * 2**level / camera.fx) ** 2)
+        levels.append((whole, values))
 
     parts = []
-    for level, (whole, colours, log_depth) in enumerate(levels):
+    for level, (whole, values) in enumerate(levels):
         y, x = np.nonzero(whole)
         if level + 1 < _LEVELS:
             alone = ~levels[level + 1][0][y >> 1, x >> 1]
             y, x = y[alone], x[alone]
-        centres = (np.stack([x, y], axis=1) + 0.5) * 2**level
-        parts.append((centres, np.full(len(x), 2**level, np.float32), colours[y, x], np.exp(log_depth[y, x])))
-    centres, sides, colours, depths = map(np.concatenate, zip(*parts, strict=True))
-    index = centres[:, 1].astype(int) * width + centres[:, 0].astype(int)
-    return surfels(camera, centres, sides, colours, depths, normals.reshape(-1, 3)[index]), index
+        parts.append(((np.stack([x, y], axis=1) + 0.5) * 2**level, np.full(len(x), 2**level), values[y, x]))
+    centres, sides, values = map(np.concatenate, zip(*parts, strict=True))
+    x, y = centres.astype(int).T
+    return surfels(camera, centres, sides, values[:, :3], np.exp(values[:, 3]), normals[y, x])
+
+
+def only(rows: Rows, keep: Array) -> Rows:
+    return {name: values[keep] for name, values in rows.items()}

@@ -53,3 +53,11 @@ class Table:
             for line in column:
                 line[: len(indices)] = np.take(line, indices)
         self.count = len(indices)
+
+    def sort(self) -> None:
+        """Into Morton order, so that Gaussians close in space are close in memory."""
+        means = self.rows("means")
+        cells = ((means / (1 + np.abs(means).max(axis=1, keepdims=True)) + 1) * 511.5).astype(np.int32)
+        spread = np.sum([(np.arange(1024) >> bit & 1) << 3 * bit for bit in range(10)], axis=0)
+        codes = spread[cells[:, 0]] | spread[cells[:, 1]] << 1 | spread[cells[:, 2]] << 2
+        self.select(np.sort(codes << 32 | np.arange(self.count)) & 0xFFFFFFFF)

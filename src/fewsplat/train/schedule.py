@@ -1,0 +1,47 @@
+"""How long training runs, and what it does when."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+RATES = {
+    # (at the first step, at the last). Positions move in pixels of the photo that seeded them.
+    "means": (0.6, 0.06),
+    "quats": (0.03, 0.01),
+    "scales": (0.07, 0.02),
+    "opacities": (0.1, 0.03),
+    "base": (0.007, 0.002),
+    "rest": (0.002, 0.0006),
+    "poses": (2e-5, 2e-6),
+}
+ROUNDS = (0.25, 0.5)  # when Gaussians are pruned and added, as shares of the run
+
+
+def default_steps(photos: int) -> int:
+    return 60 + 15 * photos
+
+
+def default_degree(photos: int) -> int:
+    """Few photos cannot tell view-dependent colour from wrong depth."""
+    return 0 if photos < 6 else 1
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    views: int
+    seed: int
+
+    def view(self, step: int) -> int:
+        """Each pass takes every view once, in an order of its own."""
+        turn, place = divmod(step, self.views)
+        return int(np.random.default_rng([self.seed, turn]).permutation(self.views)[place])
+
+    def rates(self, step: int) -> dict[str, float]:
+        return {name: first * (last / first) ** (step / self.steps) for name, (first, last) in RATES.items()}
+
+    def restructures(self, step: int) -> bool:
+        """Never before every view has been seen twice, or when what is added could not settle."""
+        return 2 * self.views <= step <= self.steps - 4 * self.views and step in [
+            round(self.steps * s) for s in ROUNDS
+        ]
