@@ -42,9 +42,9 @@ def fit_for_matching(photos: Sequence[Photo]) -> list[Photo]:
 def matched(photos: Sequence[Photo], pyramid: Pyramid, seed: int) -> list[Photo]:
     """The photos of `pyramid` that other photos confirm."""
     confirmed, aligned = _shares(pyramid)
-    if confirmed.max() < _PLENTY:
-        _refuse_other_conventions(photos[:4], float(confirmed.max()), seed)
     failed = confirmed < np.clip(confirmed.max() / 20, _NONE, _LITTLE / 2)
+    if failed.any() or confirmed.mean() < _PLENTY:
+        _refuse_other_conventions(photos[:4], float(aligned[:4].mean()), seed)
     kept = _without(
         photos,
         {photos[i]: _STILL if aligned[i] > _PLENTY else _APART for i in np.flatnonzero(failed).tolist()},
@@ -82,16 +82,18 @@ def _refuse_other_conventions(photos: Sequence[Photo], share: float, seed: int) 
         ),
         "with their y and z axes negated": lambda camera: np.diag([1, -1, -1, 1]) @ camera.cam_from_world,
     }
+    shares = {}
     for fault, pose in conventions.items():
         other = [replace(photo, camera=photo.camera.posed(pose(photo.camera))) for photo in photos]
-        if (
-            all(elsewhere(other))
-            and _shares(Pyramid(other, seed).solve(COARSEST))[0].max() > 2 * share + 0.05
-        ):
-            raise InputError(
-                f"{_names(photos)}: the cameras disagree with the photos, and seem to be stored {fault}; "
-                "correct them, or use --unposed"
-            )
+        shares[fault] = (
+            _shares(Pyramid(other, seed).solve(COARSEST))[0].mean() if all(elsewhere(other)) else 0
+        )
+    likeliest = max(shares, key=shares.__getitem__)
+    if shares[likeliest] > 2 * share + 0.05:
+        raise InputError(
+            f"{_names(photos)}: the cameras disagree with the photos, and seem to be stored {likeliest}; "
+            "correct them, or use --unposed"
+        )
 
 
 def _without(photos: Sequence[Photo], causes: dict[Photo, str]) -> list[Photo]:
