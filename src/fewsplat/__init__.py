@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from fewsplat.pipeline.demo import demo as demo
     from fewsplat.pipeline.depth import estimate_depth as estimate_depth
     from fewsplat.pipeline.evaluate import eval as eval
+    from fewsplat.pipeline.export import export as export
     from fewsplat.pipeline.fit import fit as fit
     from fewsplat.pipeline.render import render as render
+    from fewsplat.pipeline.view import view as view
     from fewsplat.raster.api import rasterization as rasterization
     from fewsplat.runtime.errors import InputError as InputError
     from fewsplat.scene.scene import Scene as Scene
@@ -25,10 +27,12 @@ _HOMES = {
     "demo": "pipeline.demo",
     "estimate_depth": "pipeline.depth",
     "eval": "pipeline.evaluate",
+    "export": "pipeline.export",
     "fit": "pipeline.fit",
     "rasterization": "raster.api",
     "render": "pipeline.render",
     "train_completion": "pipeline.complete",
+    "view": "pipeline.view",
 }
 
 

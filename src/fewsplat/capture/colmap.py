@@ -69,7 +69,7 @@ def write_model(
     model = pycolmap.Reconstruction()
     numbers: dict[tuple[object, ...], int] = {}
     for number, photo in enumerate(photos, 1):
-        camera, distortion = _as_stored(photo)
+        camera, distortion = as_stored(photo)
         optics = lens.to_colmap(camera, distortion)
         key = (optics.model_name, camera.width, camera.height, *optics.params)
         if key not in numbers:
@@ -94,7 +94,8 @@ def _mirrored(photo: Photo) -> bool:
     return photo.source is not None and photo.source.orientation in UNMIRRORED and not photo.source.flipped
 
 
-def _as_stored(photo: Photo) -> tuple[Camera, Distortion]:
+def as_stored(photo: Photo) -> tuple[Camera, Distortion]:
+    """The camera and distortion of the photo's file, at full size and before any EXIF rotation."""
     source = photo.source
     if source is None:
         return photo.camera, Distortion()

@@ -12,7 +12,7 @@ from fewsplat.pipeline.options import DepthOptions, FitOptions
 Input = Annotated[
     Positional[Path], arg(metavar="INPUT", help="A folder of photos, with or without cameras, or a video.")
 ]
-Fitted = Annotated[Positional[Path], arg(metavar="OUT", help="The folder that `fit` wrote, or a 3DGS .ply.")]
+Fitted = Annotated[Positional[Path], arg(metavar="OUT", help="The folder that `fit` wrote, or a splat file.")]
 Folder = Annotated[Path, arg(aliases=["-o"], metavar="DIR", help="The folder to write.")]
 
 
@@ -27,6 +27,8 @@ class Fit(FitOptions, _InOut):
     """Fit a Gaussian splat to photos or a video."""
 
     function: ClassVar[str] = "fit"
+    view: bool = False
+    """Show the training, and then the result, in the browser viewer."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,26 @@ class Eval:
     """Align given test poses against the test photos. Solved cameras always need it."""
 
 
+@dataclass(frozen=True)
+class Export:
+    """Write a scene as another program's file, a web page, a point cloud, a mesh or cameras."""
+
+    function: ClassVar[str] = "export"
+    scene: Fitted
+    output: Annotated[Path, arg(aliases=["-o"], metavar="FILE")]
+    """By its end: .ply, .splat, .spz, .sog, .glb, .html, .points.ply, .mesh.ply, .obj or .json."""
+
+
+@dataclass(frozen=True)
+class View:
+    """Look at a scene in the browser."""
+
+    function: ClassVar[str] = "view"
+    scene: Fitted
+    port: int = 8080
+    """On 127.0.0.1; if it is busy, the next free one."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Complete(CompleteSettings):
     """Turn a photo and a sensor's sparse depth into dense metric depth."""
@@ -95,6 +117,8 @@ COMMANDS = {
     "depth": Depth,
     "render": Render,
     "eval": Eval,
+    "export": Export,
+    "view": View,
     "complete": Complete,
     "train-completion": TrainCompletion,
     "demo": Demo,

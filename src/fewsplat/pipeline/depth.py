@@ -15,7 +15,7 @@ from fewsplat.pipeline.geometry import Geometry, find_geometry
 from fewsplat.pipeline.options import DepthOptions
 from fewsplat.pipeline.output import Output, write_json, write_png
 from fewsplat.runtime.journal import Journal
-from fewsplat.scene.ply import write_points
+from fewsplat.scene.formats.points import write_points
 from fewsplat.train.workspace import Workspace
 from fewsplat.viewer.report import write_report
 
@@ -69,5 +69,5 @@ def _write(folder: Path, geometry: Geometry, journal: Journal) -> None:
     sections = (
         (photo.name, {"photo": photo.pixels} | geometry.pictures(i)) for i, photo in enumerate(photos)
     )
-    write_report(folder / "report.html", report, sections)
+    write_report(folder / "report.html", report, photos, priors, sections)
     write_json(folder / "report.json", report)

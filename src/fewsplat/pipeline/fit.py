@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,26 +16,30 @@ from fewsplat.geometry.arrays import Array
 from fewsplat.pipeline.geometry import Geometry, find_geometry
 from fewsplat.pipeline.options import PRESETS, FitOptions
 from fewsplat.pipeline.output import STATE, Output, write_json
+from fewsplat.pipeline.view import open_viewer
 from fewsplat.runtime.journal import Journal
 from fewsplat.scene.scene import SCENE_FILE, Scene
 from fewsplat.train.loop import train
 from fewsplat.train.schedule import default_steps
+from fewsplat.viewer.previews import PREVIEWS_FILE, previews_of, write_previews
 from fewsplat.viewer.report import write_report
 
 log = logging.getLogger(__name__)
 
-_FILES = SCENE_FILE, "scene.ply", "sparse/0", "report.json", "report.html"
+_FILES = SCENE_FILE, PREVIEWS_FILE, "scene.ply", "sparse/0", "report.json", "report.html"
 _POOR_PSNR = 20
 
 
-def fit(input: str | Path, output: str | Path | None = None, **options: Any) -> Scene:
+def fit(input: str | Path, output: str | Path | None = None, *, view: bool = False, **options: Any) -> Scene:
     """Fit a Gaussian splat to a folder of photos or a video, and write it to `output` if that is given.
 
-    The options are the command line's, with underscores: see `FitOptions`.
+    The options are the command line's, with underscores: see `FitOptions`. With `view`, the browser viewer
+    shows the training and then the result, and this returns on Ctrl-C.
     """
     settings, source = FitOptions(**options), Path(input)
     out = None if output is None else Output(output, _FILES, source)
-    with Journal() as journal:
+    viewer = open_viewer(out.folder if out else Path()) if view else None
+    with viewer or nullcontext(), Journal() as journal:
         geometry = find_geometry(source, settings, journal)
         if settings.steps is None:
             steps = default_steps(len(geometry.priors)) * PRESETS[settings.quality][1]
@@ -42,19 +47,28 @@ def fit(input: str | Path, output: str | Path | None = None, **options: Any) -> 
         checkpoint = (
             out.folder / STATE / f"checkpoint-{_digest(geometry, settings)}.safetensors" if out else None
         )
+        previews = previews_of(geometry.capture.photos, geometry.priors)
         with journal.stage("train"):
-            scene, losses = train(geometry.capture, geometry.priors, settings, checkpoint)
-        scene = replace(scene, solved=geometry.solved)
+            watch = viewer.watcher(previews) if viewer else None
+            scene, losses = train(geometry.capture, geometry.priors, settings, checkpoint, watch)
+        shots = (
+            replace(s, source=p.source) for s, p in zip(scene.shots, geometry.capture.photos, strict=True)
+        )
+        scene = replace(scene, solved=geometry.solved, shots=tuple(shots))
         if scene.origin.any():
             log.warning(
                 "Positions are too far from zero for float32, and are stored less the offset %s", scene.origin
             )
         if out:
             with out.writing() as folder:
+                write_previews(folder / PREVIEWS_FILE, previews)
                 _write(folder, scene, geometry, losses, journal)
             for finished in (out.folder / STATE).glob("checkpoint-*.safetensors"):
                 finished.unlink()
             log.info("Wrote %s Gaussians to %s", f"{len(scene.gaussians):,}", out.folder / "scene.ply")
+        if viewer:
+            viewer.show(scene, previews)
+            viewer.wait()
     return scene
 
 
@@ -106,5 +120,5 @@ def _write(folder: Path, scene: Scene, geometry: Geometry, losses: list[float], 
                 {"photo": photo.pixels, "render": renders[i]} | geometry.pictures(i),
             )
 
-    write_report(folder / "report.html", report, sections(), losses)
+    write_report(folder / "report.html", report, photos, geometry.priors, sections(), losses)
     write_json(folder / "report.json", report)

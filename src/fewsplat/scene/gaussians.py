@@ -25,6 +25,9 @@ class Gaussians:
     def __len__(self) -> int:
         return len(self.means)
 
+    def __getitem__(self, rows: slice | Array) -> "Gaussians":
+        return Gaussians(*(part[rows] for part in vars(self).values()))
+
     @property
     def degree(self) -> int:
         """Of the spherical harmonics."""

@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from fewsplat.capture.photo import Distortion, stem
+from fewsplat.capture.photo import Distortion, Source, stem
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
 from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.tensors import read_tensors, write_tensors
+from fewsplat.scene import formats
 from fewsplat.scene.gaussians import Gaussians
-from fewsplat.scene.ply import read_ply, write_ply
 from fewsplat.scene.renderer import Render, Renderer
 
 FORMAT_VERSION = 1
@@ -28,6 +28,7 @@ class Shot:
     camera: Camera  # refined; upright, undistorted and at the size of the fit
     distortion: Distortion = field(default_factory=Distortion)
     gain: tuple[float, ...] = (1.0, 1.0, 1.0)  # the photo's red, green and blue over the scene's
+    source: Source | None = None  # of which the size and orientation are saved
 
     @property
     def stem(self) -> str:
@@ -50,6 +51,11 @@ class Scene:
         """The shots' cameras, by stem."""
         return {shot.stem: shot.camera for shot in self.shots}
 
+    @property
+    def foreground(self) -> Gaussians:
+        """The Gaussians without the backdrop."""
+        return self.gaussians[: len(self.gaussians) - self.backdrop]
+
     @cached_property
     def renderer(self) -> Renderer:
         return Renderer(self.gaussians, near=0.01 * self.unit)
@@ -59,10 +65,8 @@ class Scene:
         return self.renderer(camera.rebased(self.origin))
 
     def export(self, path: str | Path) -> None:
-        """Write a standard 3DGS `.ply`."""
-        if Path(path).suffix.lower() != ".ply":
-            raise InputError(f"{path} cannot be written; give a name that ends in .ply")
-        write_ply(Path(path), self.gaussians, self.origin)
+        """Write the format that the end of the name stands for: see docs/exports.md."""
+        formats.write(Path(path), self)
 
     def save(self, path: str | Path) -> None:
         """Write everything to one `.safetensors` file."""
@@ -77,36 +81,48 @@ class Scene:
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        """Read a fit's folder, a saved scene or a 3DGS `.ply`."""
-        path = Path(path) / SCENE_FILE if Path(path).is_dir() else Path(path)
+        """Read a fit's folder, a saved scene, or a PLY, `.splat`, SPZ or SOG file."""
+        path = Path(path)
+        if path.is_dir():
+            unbundled = (path / "meta.json").is_file() and not (path / SCENE_FILE).exists()
+            path /= "meta.json" if unbundled else SCENE_FILE
         if not path.is_file():
             raise InputError(f"{path} does not exist; give the folder that `fewsplat fit` wrote, or a .ply")
-        if path.suffix.lower() == ".ply":
-            gaussians, origin = read_ply(path)
-            return cls(gaussians, origin=origin, unit=_spread(gaussians.means))
+        if path.suffix.lower() != ".safetensors":
+            gaussians, origin = formats.read(path)
+            return cls(gaussians, origin=origin, unit=_spread(gaussians))
         arrays, about = read_tensors(path, FORMAT_VERSION)
         try:
             gaussians = Gaussians(*(arrays[part.name] for part in fields(Gaussians)))
             shots = tuple(map(_shot_from_json, about["shots"]))
             return cls(
-                gaussians, shots, np.array(about["origin"]), about["unit"], about["solved"], about["backdrop"]
+                gaussians,
+                shots,
+                np.array(about["origin"]),
+                about["unit"],
+                about["solved"],
+                about.get("backdrop", 0),
             )
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is not a scene ({error!r}); give the {SCENE_FILE} of a fit") from error
 
 
-def _spread(means: Array) -> float:
-    return (
-        float(np.median(np.linalg.norm(means - np.median(means, axis=0), axis=1))) if len(means) > 1 else 1.0
-    )
+def _spread(g: Gaussians) -> float:
+    means = g.means.astype(np.float64)
+    apart = np.median(np.linalg.norm(means - np.median(means, axis=0), axis=1))
+    return float(max(apart, np.exp(np.median(g.log_scales.max(axis=1)))))
 
 
 def _shot_as_json(shot: Shot) -> dict[str, Any]:
     camera = {name: np.asarray(value).tolist() for name, value in vars(shot.camera).items()}
-    return {"name": shot.name, "camera": camera, "distortion": vars(shot.distortion), "gain": shot.gain}
+    about = {"name": shot.name, "camera": camera, "distortion": vars(shot.distortion), "gain": shot.gain}
+    if shot.source:
+        about["source"] = {name: getattr(shot.source, name) for name in ("size", "orientation", "flipped")}
+    return about
 
 
 def _shot_from_json(shot: dict[str, Any]) -> Shot:
     camera = Camera(**shot["camera"]).posed(shot["camera"]["cam_from_world"])
     distortion = Distortion(shot["distortion"]["model"], tuple(shot["distortion"]["coefficients"]))
-    return Shot(shot["name"], camera, distortion, tuple(shot["gain"]))
+    source = Source(**shot["source"], distortion=distortion) if "source" in shot else None
+    return Shot(shot["name"], camera, distortion, tuple(shot["gain"]), source)

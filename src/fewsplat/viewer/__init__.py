@@ -1,1 +1,1 @@
-"""The report page."""
+"""The browser viewer and the report page."""

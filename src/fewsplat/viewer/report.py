@@ -6,62 +6,66 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-import cv2
-import numpy as np
-
+from fewsplat.capture.photo import Photo
+from fewsplat.depth.prior import DepthPrior
 from fewsplat.geometry.arrays import Array
 from fewsplat.runtime.files import replacing
+from fewsplat.viewer.advice import advice
+from fewsplat.viewer.charts import loss_curve, plan
+from fewsplat.viewer.pictures import as_jpeg, shrunk
 
-_SIDE = 512
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>fewsplat report</title>
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <meta name="viewport" content="width=device-width"><link rel="icon" href="data:,"><style>
 :root{color-scheme:light dark}body{font:15px/1.5 system-ui;margin:2em auto;padding:0 1em;max-width:1500px}
-section{display:flex;gap:6px}figure{margin:0;flex:1;max-width:512px}img{width:100%}
-td{padding-right:2em}svg{width:min(100%,600px);border:1px solid gray}</style><h1>fewsplat report</h1>"""
+section{display:flex;flex-wrap:wrap;gap:6px}figure{margin:0;flex:1 1 160px;max-width:512px}img{width:100%}
+h3,li{overflow-wrap:anywhere}td{padding-right:2em}meter{width:240px}
+svg{width:min(100%,600px);border:1px solid gray;font-size:12px}text{fill:currentColor}
+polygon{fill:#0072b244;stroke:#0072b2}</style><h1>fewsplat report</h1>"""
 
 
 def write_report(
     path: Path,
     facts: Mapping[str, Any],
-    photos: Iterable[tuple[str, Mapping[str, Array]]],
+    photos: Sequence[Photo],
+    priors: Sequence[DepthPrior],
+    sections: Iterable[tuple[str, Mapping[str, Array]]],
     losses: Sequence[float] = (),
 ) -> None:
-    """`facts` is report.json; each photo is a heading and its captioned pictures."""
-    parts = [
-        _HEAD,
-        _table({name: value for name, value in facts.items() if not isinstance(value, dict | list)}),
-    ]
-    if facts["warnings"]:
-        parts += ["<h2>Warnings</h2><ul>", *(f"<li>{escape(line)}" for line in facts["warnings"]), "</ul>"]
+    """`facts` is report.json; each section is a photo's heading and its captioned pictures."""
+    plain = {name: escape(str(value)) for name, value in facts.items() if not isinstance(value, dict | list)}
+    parts = [_HEAD, _table(plain)]
+    for heading, lines in ("Warnings", facts["warnings"]), ("Advice", advice(photos, priors)):
+        if lines:
+            parts += [f"<h2>{heading}</h2><ul>", *(f"<li>{escape(line)}" for line in lines), "</ul>"]
     parts += [
         "<h2>Photos</h2><p>Depth: red is near. Trust: blue is verified, orange is proposed, black is unknown."
     ]
-    for heading, pictures in photos:
-        parts += [f"<h3>{escape(heading)}</h3><section>", *map(_figure, pictures.items()), "</section>"]
+    for number, (heading, pictures) in enumerate(sections, 1):
+        parts += [
+            f"<h3>{number}. {escape(heading)}</h3><section>",
+            *map(_figure, pictures.items()),
+            "</section>",
+        ]
+    parts += ["<h2>Cameras, from above</h2>", plan(photos, priors)]
     if losses:
-        parts += ["<h2>Loss</h2>", _curve(losses)]
-    parts += ["<h2>Seconds</h2>", _table({name: f"{value:.2f}" for name, value in facts["seconds"].items()})]
+        parts += ["<h2>Loss</h2>", loss_curve(losses)]
+    total = sum(facts["seconds"].values())
+    bars = {k: f'{v:.2f}<td><meter max="{total}" value="{v}"></meter>' for k, v in facts["seconds"].items()}
+    parts += ["<h2>Seconds</h2>", _table(bars)]
     with replacing(path) as draft:
         draft.write_text("\n".join(parts), "utf-8", "replace")
 
 
-def _table(rows: Mapping[str, Any]) -> str:
+def _table(rows: Mapping[str, str]) -> str:
+    """Of names and their markup."""
     return (
-        "<table>" + "".join(f"<tr><td>{escape(k)}<td>{escape(str(v))}" for k, v in rows.items()) + "</table>"
+        "<table>" + "".join(f"<tr><td>{escape(name)}<td>{cell}" for name, cell in rows.items()) + "</table>"
     )
 
 
 def _figure(captioned: tuple[str, Array]) -> str:
-    caption, pixels = captioned
-    zoom = min(1, _SIDE / max(pixels.shape))
-    small = cv2.resize(pixels[..., ::-1], None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
-    data = base64.b64encode(cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].data).decode()
-    return f'<figure><img alt="{caption}" src="data:image/jpeg;base64,{data}"><figcaption>{caption}</figcaption></figure>'
-
-
-def _curve(losses: Sequence[float]) -> str:
-    means = [float(np.mean(part)) for part in np.array_split(np.array(losses), min(len(losses), 100))]
-    xs, top = np.linspace(0, 600, len(means)), max(*means, 1e-9)
-    points = " ".join(f"{x:.0f},{200 - 190 * y / top:.1f}" for x, y in zip(xs, means, strict=True))
-    line = f'<polyline points="{points}" fill="none" stroke="#0072b2" stroke-width="2"/>'
-    return f'<svg viewBox="0 0 600 200">{line}</svg><p>From {means[0]:.4f} to {means[-1]:.4f} in {len(losses)} steps.'
+    caption, data = escape(captioned[0]), base64.b64encode(as_jpeg(shrunk(captioned[1])).data).decode()
+    picture = f'<img alt="{caption}" src="data:image/jpeg;base64,{data}">'
+    return f"<figure>{picture}<figcaption>{caption}</figcaption></figure>"

@@ -1,0 +1,88 @@
+"""What the viewer draws of a scene. Nothing here needs a browser."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from fewsplat.geometry.arrays import Array
+from fewsplat.geometry.camera import Camera
+from fewsplat.geometry.lookup import sightings
+from fewsplat.raster.harmonics import DC
+from fewsplat.scene.gaussians import Gaussians
+from fewsplat.scene.renderer import Render, Renderer
+from fewsplat.scene.scene import Scene
+from fewsplat.viewer.pictures import TRUST_COLOURS, depth_picture
+from fewsplat.viewer.previews import Preview
+from fewsplat.viewer.stage import Stage
+
+Layer = Literal["colour", "depth", "trust"]
+_SAME = 0.05  # a Gaussian this close to a photo's depth is what that photo sees
+
+
+@dataclass(frozen=True, eq=False)
+class Painter:
+    """Immutable, so that a control can change what is shown while a picture is being drawn."""
+
+    scene: Scene
+    stage: Stage
+    previews: Mapping[str, Preview]
+    layer: Layer = "colour"
+    backdrop: bool = True
+    box: Array | None = None  # (2, 3) lowest and highest corners on the stage; only what is inside is shown
+
+    @property
+    def whole(self) -> Gaussians:
+        """The Gaussians before any are hidden. A control for time or light acts here."""
+        return self.scene.gaussians
+
+    @cached_property
+    def kept(self) -> Array:
+        """(N,) bool."""
+        count = len(self.whole)
+        kept = np.arange(count) < count - (0 if self.backdrop else self.scene.backdrop)
+        if self.box is not None:
+            places = self.stage.from_world(self.whole.means + self.scene.origin)
+            kept &= ((places >= self.box[0]) & (places <= self.box[1])).all(axis=1)
+        return kept
+
+    def render(self, camera: Camera) -> Render:
+        return self._renderer(camera.rebased(self.scene.origin))
+
+    def picture(self, camera: Camera) -> Array:
+        """(H, W, 3) uint8."""
+        drawn = self.render(camera)
+        return depth_picture(drawn.depth * (drawn.alpha > 0.5)) if self.layer == "depth" else drawn.pixels
+
+    def pick(self, camera: Camera, across: float, down: float) -> Array | None:
+        """The world point drawn at a place in the picture, given from 0 to 1."""
+        drawn = self.render(camera)
+        x, y = np.minimum(
+            [across * camera.width, down * camera.height], [camera.width - 1, camera.height - 1]
+        )
+        if drawn.alpha[int(y), int(x)] < 0.5:
+            return None
+        return camera.unproject(np.array([x, y]), np.array(drawn.depth[int(y), int(x)]))
+
+    @cached_property
+    def _renderer(self) -> Renderer:
+        shown = self.whole
+        if self.layer == "trust":
+            shown = replace(
+                shown, harmonics=(TRUST_COLOURS[self._trust(), None] / np.float32(255) - 0.5) / DC
+            )
+        return Renderer(shown if self.kept.all() else shown[self.kept], 0.01 * self.scene.unit)
+
+    def _trust(self) -> Array:
+        """For each Gaussian, the highest trust among the photos' pixels that see it."""
+        solid = self.whole[: len(self.whole) - self.scene.backdrop]
+        trust, render = np.zeros(len(self.whole), np.uint8), Renderer(solid, 0.01 * self.scene.unit)
+        for shot in self.scene.shots:
+            if preview := self.previews.get(shot.name):
+                camera = shot.camera.resized(*preview.trust.shape[::-1]).rebased(self.scene.origin)
+                inside, at, z = sightings(camera, solid.means)
+                seen = z < (1 + _SAME) * render(camera).depth[at]
+                trust[inside] = np.maximum(trust[inside], preview.trust[at] * seen)
+        return trust
