@@ -102,3 +102,10 @@ def test_a_copy_and_a_turned_view_among_good_photos_get_their_depth(caplog):
 def test_hard_honest_photos_run(data, scene, views):
     capture = load_capture(data / "static" / scene, CaptureSettings(views=tuple(views.split())))
     assert all((prior.trust == VERIFIED).mean() > 0.08 for prior in stereo_priors(capture, 0))
+
+
+def test_a_photo_close_to_all_the_others_keeps_its_depth(caplog):
+    views = raycast.views(3, step=0.4)
+    for prior, view in zip(estimate(views), views, strict=True):
+        assert np.median(np.abs(prior.depth / view.depth - 1)) < 0.03
+    assert "1.png: depth is mostly guessed" in caplog.text

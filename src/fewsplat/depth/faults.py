@@ -24,7 +24,9 @@ JUDGED_AT = 3 * COARSEST
 _NONE, _LITTLE, _PLENTY = 0.002, 0.025, 0.2
 
 _FLAT = "no texture to match; photograph something with visible detail"
-_STILL = "no parallax: one photo, copies of it or photos from one spot are a single view; move between photos"
+_STILL = (
+    "no parallax, as one photo, its copies or photos from one spot are a single view; move between photos"
+)
 _APART = (
     "nothing matches in the other photos; use overlapping photos of one still scene "
     "or, if the cameras may be wrong, --unposed"
@@ -43,6 +45,8 @@ def matched(photos: Sequence[Photo], pyramid: Pyramid, seed: int) -> list[Photo]
     """The photos of `pyramid` that other photos confirm."""
     confirmed, aligned = _shares(pyramid)
     failed = confirmed < np.clip(confirmed.max() / 20, _NONE, _LITTLE / 2)
+    if not failed.all():  # a photo close to its partners may be in line with them, yet measure nothing
+        failed &= aligned < _PLENTY
     if failed.any() or confirmed.mean() < _PLENTY:
         _refuse_other_conventions(photos[:4], float(aligned[:4].mean()), seed)
     kept = _without(
@@ -51,8 +55,8 @@ def matched(photos: Sequence[Photo], pyramid: Pyramid, seed: int) -> list[Photo]
     )
     if not failed.any() and (weak := list(compress(photos, confirmed < _LITTLE))):
         log.warning(
-            "%s: depth is mostly guessed, as little matches in the other photos; "
-            "add photos in between, or check the cameras",
+            "%s: depth is mostly guessed, as the other photos confirm little of it; "
+            "add overlapping photos from other spots, or check the cameras",
             _names(weak),
         )
     return kept

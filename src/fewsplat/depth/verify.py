@@ -31,7 +31,7 @@ class Limits(NamedTuple):
     rise: float = 0.4  # the rise that gives full support
     speck: float = 12.0  # the support that a connected surface must add up to
     lone: float = 0.04  # what a pixel counts towards that unless two sources agree, or one does broadly
-    disparity: float = 4.0  # pixels of parallax from which depth is measured, and not merely far
+    disparity: float = 3.0  # pixels of parallax from which depth is measured, and not merely far
 
 
 def verify(level: Level, search: Search) -> tuple[Array, Array]:

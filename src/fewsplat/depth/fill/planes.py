@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fewsplat.depth.fill.candidates import BELIEF, MESSAGES, ROWS, cheapest, draw
+from fewsplat.depth.fill.kin import KIN, find_kin
 from fewsplat.depth.fill.segments import CELL, Segments
 from fewsplat.depth.stereo.formulas import transfer
 from fewsplat.depth.stereo.level import MARGIN, SUPPORT, Level
@@ -23,10 +24,12 @@ class Prices(NamedTuple):
 
     tolerance: float = 1.5  # pixels of parallax from a matched pixel that cost all its support
     colour: float = 0.3  # for landing on another colour in a source
-    unseen: float = 0.22  # for being hidden from a source, or outside its picture
+    unseen: float = 0.27  # for being hidden from a source, or outside its picture
     empty: float = 0.5  # for standing where a source sees through
     hearsay: float = 0.2  # how far a source's depth counts where it has no support
     nearness: float = 0.02  # for being near: what cannot be matched is mostly background
+    kin: float = 0.4  # for leaving matched segments of like colour
+    kinship: float = 0.15  # the relative change of depth that leaves them
     slant: float = 0.003  # for facing away from the camera
     step: float = 1.5  # at a border of like colours, for a break
     bend: float = 0.5  # at a border of like colours, for a break or a crease
@@ -48,6 +51,7 @@ def choose_planes(
         u, v = ((cells + 0.5) / scale - 0.5).T
         state[:, :3] = np.column_stack([q - gu * u - gv * v, gu, gv])[..., None]
         state[:, BELIEF] = ((q > 0) & (segments.means[:, 5] > 0))[:, None]
+    kin = find_kin(level.planes[search.photo], segments)
     grid = np.arange(len(state)).reshape(-1, segments.columns)
     for turn in range(rounds):  # along rows and columns in turn, from each corner
         order = (grid if turn & 2 else grid.T)[
@@ -62,6 +66,7 @@ def choose_planes(
             segments,
             state,
             order,
+            kin,
             key + turn * LANES * len(state),
         )
     return state[grid.ravel(), :3, state[:, BELIEF].argmin(1)]
@@ -76,6 +81,7 @@ def _visit(
     segments: Segments,
     state: Array,
     order: Array,
+    kin: Array,
     key: int,
 ) -> None:
     for i in order:
@@ -89,6 +95,12 @@ def _visit(
         for sample in range(samples):
             at = segments.pixels[first + (2 * sample + 1) * size // (2 * samples)]
             cost += _pixel_price(colours, planes, search, prices, at, plane) * (1 / samples)
+        for k in range(KIN):
+            u, v, other, weight = kin[i, k, 0], kin[i, k, 1], kin[i, k, 2], kin[i, k, 3]
+            gap = minimum((middle - other).abs(), (q + gu * u + gv * v - other).abs())
+            cost += minimum(gap * (1 / (prices.kinship * other + 2 / search.parallax)), 1.0) * (
+                weight * prices.kin
+            )
         slant = (gu * gu + gv * gv).sqrt() * search.focal / (middle + 0.1 * search.near)
         belief = (
             cost + middle * (prices.nearness / search.near) + minimum(slant, 10.0) * prices.slant

@@ -47,10 +47,17 @@ def segment(level: Level, view: int) -> Segments:
     _outline(labels, columns, starts.copy(), pixels, borders)
     sides = (np.arange(9) // 3 - 1) * columns + np.arange(9) % 3 - 1
     neighbours = np.clip(np.arange(count)[:, None] + sides, 0, count - 1)
-    contrast = np.abs(means[neighbours, 2:5] - means[:, None, 2:5]).sum(-1)
+    contrast = contrasts(means, neighbours)
     borders[..., :2] /= np.maximum(borders[..., 2:3], 1)
-    borders[..., 3] = borders[..., 2] * (np.exp(-contrast / 20) + 0.05)
+    borders[..., 3] = borders[..., 2] * (np.exp(-contrast / 25) + 0.05)
     return Segments(labels, pixels, starts, means, neighbours, borders, columns)
+
+
+def contrasts(means: Array, others: Array) -> Array:
+    """How each segment's colour differs from its `others` (N, K). Shading counts less than hue."""
+    grey = means[:, 2:5].mean(1)
+    features = 1.5 * grey, *(256 * means[:, 2:5].T / (grey + 20))
+    return np.sum([np.abs(feature[others] - feature[:, None]) for feature in features], axis=0)
 
 
 @kernel

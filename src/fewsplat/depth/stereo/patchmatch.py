@@ -49,7 +49,7 @@ class Energy(NamedTuple):
 
     unseen: float = 0.62  # in a source that does not show the point; a mismatch costs hardly more
     second: float = 0.3  # the share of the second best source
-    colour: float = 0.15  # for landing on another colour
+    colour: float = 0.1  # for landing on another colour
     roughness: float = 0.2  # for breaking with all neighbours
     reach: float = 2.0  # pixels of parallax that make a break
     disagreement: float = 0.07  # for each pixel of the round trip through the source's depth, up to 3
