@@ -70,5 +70,5 @@ def _by_gradient(scene: Scene, photo: Photo, camera: Camera) -> Camera:
         d_pose = renderer.rasteriser.backward(d_image, d_splats)
         d_pose[:, :3] -= np.outer(d_pose[:, 3], pivot - scene.origin)
         d_pose[:, 3] *= scene.unit
-        poses.update(0, d_pose, np.zeros(3), 0.1 / camera.fx * 0.2 ** (step / _STEPS))
+        poses.update(0, d_pose, np.zeros(3), 0.15 * 0.2 ** (step / _STEPS))
     return min(tried, key=lambda pair: pair[0])[1]

@@ -92,10 +92,12 @@ class PhotoValues:
         self.state = np.zeros((4, photos, width))
         self.values, self._first, self._second, self._steps = self.state
 
-    def update(self, photo: int, gradient: Array, rate: float | Array) -> None:
+    def update(self, photo: int, gradient: Array, rate: float | Array, epsilon: float = 0.0) -> None:
         if np.isfinite(gradient).all():
             first, second = moments(self._first[photo], self._second[photo], gradient)
             self._first[photo], self._second[photo] = first, second
             self._steps[photo] += 1
             steps = self._steps[photo]
-            self.values[photo] -= rate * first / (1 - BETA1**steps) / np.sqrt(second / (1 - BETA2**steps))
+            self.values[photo] -= (
+                rate * first / (1 - BETA1**steps) / (np.sqrt(second / (1 - BETA2**steps)) + epsilon)
+            )

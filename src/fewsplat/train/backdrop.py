@@ -1,7 +1,7 @@
 """Soft Gaussians behind and around what the photos show, so that a new view finds no holes or black borders.
 
 They are a guess, made after training: each photo's blurred colours, continued past its edges, and placed
-behind everything that any photo sees.
+behind everything that any photo sees. A cut-out object gets none.
 """
 
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ import numpy as np
 from fewsplat.capture.photo import Photo
 from fewsplat.depth.prior import DepthPrior
 from fewsplat.geometry.arrays import Array
+from fewsplat.geometry.camera import Camera
 from fewsplat.raster.cpu.rasteriser import Rasteriser
 from fewsplat.train.seed import drawn_depth
 from fewsplat.train.space import FreeSpace, is_cut_out
@@ -22,46 +23,46 @@ from fewsplat.train.table import Table
 CELLS = 48  # Gaussians along a photo's long side
 MARGIN = 0.7  # how far they go on past each edge, in long sides
 BEHIND = 1.05  # their depth over the surface's
-RECEDE = 0.0  # and how much further for each long side past the edge, lest they hide what another photo shows
+SCREEN = 3  # cells in a side of one Gaussian of the screen
 _PUSH, _PUSHES = 1.12, 16
 
 
 def backdrop(photos: Sequence[Photo], priors: Sequence[DepthPrior], log_gains: Array) -> Table:
-    table, rasteriser = Table(), Rasteriser()
+    """A sheet that follows the far surfaces, and a coarse screen behind it for the gaps where the sheet steps."""
+    sheet, screen, rasteriser = Table(), Table(), Rasteriser()
     layers = list(map(_layer, photos, priors, np.exp(log_gains)))
     # Gaussians are sorted by their centres, so a centre must be behind all that its footprint overlaps.
-    free = FreeSpace(
-        [p.camera for p in photos], [cv2.dilate(depth, np.ones((3, 3), np.uint8)) for _, depth, _ in layers]
-    )
-    for photo, (colours, depth, weight) in zip(photos, layers, strict=True):
-        if not weight.any():
-            continue
-        margin = 0 if is_cut_out(photo) else round(MARGIN * max(depth.shape))
-        values = np.pad(
-            np.dstack([colours, 1 / np.maximum(depth, 1e-9)]), ((margin, margin), (margin, margin), (0, 0))
-        )
-        values = _spread(values, np.pad(weight, margin))
-        beyond = cv2.distanceTransform(
-            np.pad(np.zeros(depth.shape, np.uint8), margin, constant_values=1), cv2.DIST_L2, 3
-        )
-        small = photo.camera.resized(*depth.shape[::-1])
-        camera = replace(
-            small, width=values.shape[1], height=len(values), cx=small.cx + margin, cy=small.cy + margin
-        )
-        wanted = np.isinf(drawn_depth(rasteriser, table, camera))
-        centres, values = camera.pixel_centres()[wanted], values[wanted]
-        distance = (BEHIND + (RECEDE * beyond[wanted] / CELLS if margin else 0)) / np.maximum(
-            values[:, 3], 1e-6
-        )
-        exposed = np.arange(len(distance))
+    limits = [cv2.dilate(depth, np.ones((3, 3), np.uint8)) for _, depth, _ in layers]
+    free = FreeSpace([photo.camera for photo in photos], limits)
+
+    def extend(table: Table, camera: Camera, colours: Array, depth: Array) -> None:
+        wanted = np.isinf(drawn_depth(rasteriser, table, camera, 0.9))
+        centres, depth, exposed = camera.pixel_centres()[wanted], depth[wanted], np.arange(wanted.sum())
         for _ in range(_PUSHES):
-            exposed = exposed[free.holds(camera.unproject(centres[exposed], distance[exposed]))]
-            distance[exposed] *= _PUSH
+            exposed = exposed[free.holds(camera.unproject(centres[exposed], depth[exposed]))]
+            depth[exposed] *= _PUSH
         facing = np.broadcast_to(np.array([0, 0, -1], np.float32), (len(centres), 3))
-        rows = surfels(camera, centres, np.full(len(centres), 1.4), values[:, :3], distance, facing)
+        rows = surfels(camera, centres, np.full(len(centres), 1.4), colours[wanted], depth, facing)
         rows["opacities"][:], rows["scales"][:, 0] = 4, rows["scales"][:, 1]
         table.append(only(rows, np.delete(np.arange(len(centres)), exposed)))
-    return table
+
+    farthest = 1.5 * max(float(limit.max()) for limit in limits)
+    for photo, (colours, depth, weight) in zip(photos, layers, strict=True):
+        if is_cut_out(photo) or not weight.any():
+            continue
+        margin, small = round(MARGIN * CELLS), photo.camera.resized(*depth.shape[::-1])
+        values = np.dstack([colours, 1 / np.maximum(depth, 1e-9)])
+        values = _spread(np.pad(values, ((margin, margin), (margin, margin), (0, 0))), np.pad(weight, margin))
+        height, width = values.shape[:2]
+        camera = replace(small, width=width, height=height, cx=small.cx + margin, cy=small.cy + margin)
+        extend(sheet, camera, values[..., :3], BEHIND / np.maximum(values[..., 3], 1e-6))
+        coarse = cv2.resize(
+            values[..., :3], (width // SCREEN, height // SCREEN), interpolation=cv2.INTER_AREA
+        )
+        extend(screen, camera.resized(*coarse.shape[1::-1]), coarse, np.full(coarse.shape[:2], farthest))
+    if screen.count:
+        sheet.append({name: screen.rows(name) for name in screen.columns})
+    return sheet
 
 
 def _layer(photo: Photo, prior: DepthPrior, gain: Array) -> tuple[Array, Array, Array]:
@@ -79,8 +80,6 @@ def _layer(photo: Photo, prior: DepthPrior, gain: Array) -> tuple[Array, Array, 
         interpolation=cv2.INTER_NEAREST_EXACT,
     )
     weight *= (1.25 * mean > cv2.dilate(mean, np.ones((3, 3), np.uint8))) & (depth > 0)
-    if is_cut_out(photo):
-        depth[cv2.resize(known, size, interpolation=cv2.INTER_AREA) < 0.99] = np.inf
     return colours, depth, weight
 
 

@@ -9,12 +9,16 @@ from fewsplat.geometry.camera import Camera, rigid
 from fewsplat.geometry.rotations import from_axis_angle
 from fewsplat.train.adam import PhotoValues
 
+NOISE = 0.003
+"""The gradient, per pixel of movement, below which steps shrink with it. The Gaussians can follow the
+cameras a long way at no cost, and plain Adam would walk that way at full speed."""
+
 
 class Poses:
-    """Each camera sees the world turned about its origin and shifted: an axis-angle and a translation.
+    """For each camera, in world axes: a turn about its own centre, as an axis-angle, and a shift.
 
-    With the origin inside the scene, the two hardly stand in for each other. If `anchored`, whatever the
-    corrections have in common is removed, so the cameras keep their world frame and scale.
+    If `anchored`, whatever the corrections have in common is removed, so the cameras keep their world
+    frame and scale.
     """
 
     def __init__(self, cameras: Sequence[Camera], anchored: bool = True) -> None:
@@ -22,23 +26,26 @@ class Poses:
         self._cameras, self._anchored = cameras, anchored
         centres = np.array([camera.centre for camera in cameras])
         spread = centres - centres.mean(axis=0)
-        self._centres, self._growth = centres, spread / max(float(np.linalg.norm(spread)), 1e-12)
+        self._growth = spread / max(float(np.linalg.norm(spread)), 1e-12)
 
     def camera(self, photo: int) -> Camera:
-        turn, shift = self.parameters.values[photo].reshape(2, 3)
-        start = self._cameras[photo]
-        return start.posed(start.cam_from_world @ rigid(from_axis_angle(turn), shift))
+        (turn, shift), start = self.parameters.values[photo].reshape(2, 3), self._cameras[photo]
+        rotation = start.rotation @ from_axis_angle(turn)
+        return start.posed(rigid(rotation, -rotation @ (start.centre + shift)))
+
+    def gradient(self, photo: int, d_pose: Array, d_centre: Array) -> Array:
+        """That of a camera's turn and shift, from those of its top three rows and of its centre."""
+        camera = self.camera(photo)
+        spin = camera.rotation.T @ (d_pose[:, :3] - np.outer(d_pose[:, 3], camera.centre))
+        return np.concatenate(
+            [(spin - spin.T)[[2, 0, 1], [1, 2, 0]], d_centre - d_pose[:, 3] @ camera.rotation]
+        )
 
     def update(self, photo: int, d_pose: Array, d_centre: Array, rate: float) -> None:
-        """Step on the gradients of that camera's top three rows and of its centre."""
-        camera, start = self.camera(photo), self._cameras[photo]
-        d_rotation = d_pose[:, :3] - np.outer(camera.translation, d_centre)
-        d_translation = d_pose[:, 3] - camera.rotation @ d_centre
-        spin = start.rotation.T @ d_rotation @ camera.rotation.T @ start.rotation
-        d_turn = (spin - spin.T)[[2, 0, 1], [1, 2, 0]]
-        self.parameters.update(photo, np.concatenate([d_turn, start.rotation.T @ d_translation]), rate)
+        """`rate` is in pixels, for a scene at depth 1."""
+        focal = self._cameras[photo].fx
+        self.parameters.update(photo, self.gradient(photo, d_pose, d_centre) / focal, rate / focal, NOISE)
         if self._anchored:
             values = self.parameters.values
             values -= values.mean(axis=0)
-            moves = np.cross(values[:, :3], self._centres) + values[:, 3:]
-            values[:, 3:] -= self._growth * np.sum(moves * self._growth)
+            values[:, 3:] -= self._growth * np.sum(values[:, 3:] * self._growth)

@@ -12,7 +12,7 @@ RATES = {
     "opacities": (0.1, 0.03),
     "base": (0.007, 0.002),
     "rest": (0.002, 0.0006),
-    "poses": (2e-5, 2e-6),
+    "poses": (0.05, 0.01),
 }
 ROUNDS = (0.25, 0.5)  # when Gaussians are pruned and added, as shares of the run
 

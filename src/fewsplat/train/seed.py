@@ -22,15 +22,15 @@ DOUBT = 3.0  # how much faster a Gaussian from proposed depth moves
 _SPECK = np.ones((3, 3), np.uint8)
 
 
-def drawn_depth(rasteriser: Rasteriser, table: Table, camera: Camera) -> Array:
-    """The expected depth of the table's Gaussians; infinite where they are mostly clear."""
+def drawn_depth(rasteriser: Rasteriser, table: Table, camera: Camera, covered: float = 0.6) -> Array:
+    """The expected depth of the table's Gaussians; infinite where their alpha is under `covered`."""
     if not table.count:
         return np.full((camera.height, camera.width), np.inf, np.float32)
     splats = Splats(table["means"], table["quats"], table["scales"], table["opacities"], table["base"])
     depth, alpha = rasteriser.forward(splats, table.count, Frustum(camera))[
         -2:, : camera.height, : camera.width
     ]
-    return np.divide(depth, alpha, out=np.full_like(depth, np.inf), where=alpha > 0.6)
+    return np.divide(depth, alpha, out=np.full_like(depth, np.inf), where=alpha > covered)
 
 
 class Seeder:

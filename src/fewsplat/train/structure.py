@@ -1,5 +1,6 @@
 """Changing which Gaussians there are: splitting where detail is lacking, and pruning what depth contradicts."""
 
+import cv2
 import numpy as np
 
 from fewsplat.geometry.arrays import Array
@@ -34,6 +35,9 @@ def judge(trainer: Trainer, view: View) -> None:
         zeros(image.shape),
         np.divide(1, view.depth, out=np.zeros_like(view.depth), where=view.depth > 0),
     )
+    # A Gaussian at an edge rightly overlaps the other surface, so edges are no evidence.
+    near = np.ones((5, 5), np.uint8)
+    inverse *= cv2.dilate(view.depth, near) * cv2.dilate(inverse, near) < 1.1
     d_image[0], d_image[1], d_image[2] = inverse > 0, inverse, inverse * inverse
     weight, first, second = trainer.backward(splats, d_image)[0].features[:3, : table.count]
     shown = np.flatnonzero(np.repeat(trainer.rasteriser.seen != 0, LANES)[: table.count] & (weight > SHOWN))

@@ -1,0 +1,180 @@
+"""One change to a clean input, through the whole of `fit`: the same result, or one line that names the cause."""
+
+import shutil
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+import raycast
+from PIL import Image
+
+import fewsplat
+from fewsplat.capture.colmap import read_views
+from fewsplat.capture.lens import colmap
+from fewsplat.evaluate.metrics import psnr
+from fewsplat.geometry.camera import Camera, rigid
+
+VIEWS = raycast.views(5, step=5.0)
+TRAINED, NEW = VIEWS[::2], VIEWS[1]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return raycast.write(tmp_path / "input", TRAINED)
+
+
+@pytest.fixture
+def fit(run, tmp_path):
+    def scene_of(folder, *options):
+        run("fit", folder, "-o", tmp_path / "out", *options)
+        return fewsplat.Scene.load(tmp_path / "out")
+
+    return scene_of
+
+
+@pytest.fixture
+def reference(clean):
+    return fewsplat.Scene.load(clean[1]).render(NEW.camera)
+
+
+def assert_same(render, reference, loss=1.5):
+    assert_same_geometry(render)
+    assert psnr(render.pixels, NEW.pixels) > psnr(reference.pixels, NEW.pixels) - loss
+
+
+def assert_same_geometry(render):
+    assert np.mean(np.abs(render.depth / NEW.depth - 1) < 0.03) > 0.9
+
+
+def with_middle(tmp_path, view):
+    return raycast.write(tmp_path / "changed", [TRAINED[0], view, TRAINED[2]])
+
+
+def test_an_exif_rotated_photo(folder, fit, reference):
+    exif = Image.Exif()
+    exif[274] = 6
+    Image.fromarray(np.rot90(TRAINED[1].pixels)).save(folder / "images/2.png", exif=exif)
+    assert_same(fit(folder).render(NEW.camera), reference, 0.01)
+
+
+def test_a_portrait_photo_among_landscape_ones(tmp_path, fit, reference):
+    c = TRAINED[1].camera
+    roll = rigid(np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]]), np.zeros(3))
+    camera = Camera(c.height, c.width, c.fy, c.fx, c.height - c.cy, c.cx, roll @ c.cam_from_world)
+    view = replace(TRAINED[1], pixels=np.rot90(TRAINED[1].pixels, -1), camera=camera)
+    assert_same(fit(with_middle(tmp_path, view)).render(NEW.camera), reference, 2.5)
+
+
+def test_mixed_sizes(tmp_path, fit, reference):
+    pixels = cv2.resize(TRAINED[1].pixels, (151, 113), interpolation=cv2.INTER_AREA)
+    view = replace(TRAINED[1], pixels=pixels, camera=TRAINED[1].camera.resized(151, 113))
+    assert_same(fit(with_middle(tmp_path, view)).render(NEW.camera), reference, 2.5)
+
+
+@pytest.mark.parametrize("mode", ["L", "P", "CMYK", "16-bit"])
+def test_other_colour_modes(folder, fit, mode):
+    (folder / "images/2.png").unlink()
+    if mode == "16-bit":
+        cv2.imwrite(str(folder / "images/2.png"), TRAINED[1].pixels[..., ::-1] * np.uint16(257))
+    else:
+        Image.fromarray(TRAINED[1].pixels).convert(mode).save(folder / "images/2.tif")
+    render = fit(folder).render(NEW.camera)
+    assert_same_geometry(render)
+    assert render.pixels.mean() == pytest.approx(NEW.pixels.mean(), rel=0.03)
+
+
+def test_spaces_accents_and_clutter(tmp_path, fit, reference):
+    names = ["0 é.png", "a (2).PNG", "b.png"]
+    folder = raycast.write(
+        tmp_path / "café 1", [replace(v, name=n) for v, n in zip(TRAINED, names, strict=True)]
+    )
+    for clutter in (".DS_Store", "._b.png", "notes.txt"):
+        (folder / "images" / clutter).write_bytes(b"\0\5\26\7")
+    assert_same(fit(folder).render(NEW.camera), reference, 0.01)
+    assert [view.name for view in read_views(tmp_path / "out")] == names
+
+
+def test_a_broken_photo_is_named(tmp_path, refused):
+    folder = with_middle(tmp_path, replace(TRAINED[1], name="half.jpg"))
+    whole = (folder / "images/half.jpg").read_bytes()
+    (folder / "images/half.jpg").write_bytes(whole[: len(whole) // 2])
+    assert "half.jpg" in refused("fit", folder, "-o", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", [".", "mistyped"])
+def test_nothing_to_use_lists_what_is_accepted(tmp_path, refused, name):
+    line = refused("fit", tmp_path / name, "-o", tmp_path / "out")
+    assert "photos" in line and "video" in line
+
+
+def test_an_exposure_change_leaves_no_floaters(tmp_path, fit):
+    view = replace(TRAINED[1], pixels=np.uint8(np.rint(0.6 * TRAINED[1].pixels)))
+    assert_same_geometry(fit(with_middle(tmp_path, view)).render(NEW.camera))
+
+
+def test_nothing_is_built_from_transparent_pixels(folder, fit):
+    sphere = np.array([0.65, 0.52, -0.3])
+    for view in TRAINED:
+        kept = (
+            np.linalg.norm(view.camera.unproject(view.camera.pixel_centres(), view.depth) - sphere, axis=2)
+            < 0.485
+        )
+        noise = np.random.default_rng(0).integers(0, 256, view.pixels.shape)
+        pixels = np.dstack([np.where(kept[..., None], view.pixels, noise), 255 * kept])
+        Image.fromarray(np.uint8(pixels)).save(folder / "images" / view.name)
+    distances = np.linalg.norm(fit(folder).gaussians.means - sphere, axis=1)
+    assert len(distances) > 500 and np.mean(distances < 0.65) > 0.97 and distances.max() < 1.2
+
+
+def test_a_masked_passer_by(tmp_path, fit, reference):
+    pixels, mask = TRAINED[1].pixels.copy(), np.full((150, 200), 255, np.uint8)
+    pixels[50:90, 60:100], mask[50:90, 60:100] = (255, 0, 255), 0
+    (tmp_path / "masks").mkdir()
+    Image.fromarray(mask).save(tmp_path / "masks/2.png")
+    scene = fit(with_middle(tmp_path, replace(TRAINED[1], pixels=pixels)), "--masks", tmp_path / "masks")
+    assert_same(scene.render(NEW.camera), reference)
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_a_distorted_camera(folder, fit, reference, binary):
+    c = TRAINED[0].camera
+    centres, opencv = c.pixel_centres().reshape(-1, 1, 2), np.array([-0.1, 0, 0, 0])
+    straight = cv2.undistortPoints(centres, c.intrinsics, opencv, P=c.intrinsics).reshape(150, 200, 2)
+    for view in TRAINED:
+        wider = replace(view.camera, width=220, height=170, cx=c.cx + 10, cy=c.cy + 10)
+        pixels = cv2.remap(raycast.cast(wider).pixels, np.float32(straight + 9.5), None, cv2.INTER_CUBIC)
+        Image.fromarray(pixels).save(folder / "images" / view.name)
+    model = folder / "sparse/0"
+    (model / "cameras.txt").write_text(
+        "".join(f"{i} SIMPLE_RADIAL 200 150 {c.fx} {c.cx} {c.cy} -0.1\n" for i in (1, 2, 3))
+    )
+    if binary:
+        colmap().Reconstruction(model).write_binary(model)
+        for text in model.glob("*.txt"):
+            text.unlink()
+    assert_same(fit(folder).render(NEW.camera), reference)
+
+
+def test_cameras_without_a_points_file(folder, fit, reference):
+    (folder / "sparse/0/points3D.txt").unlink()
+    assert_same(fit(folder).render(NEW.camera), reference, 0.01)
+
+
+def test_no_cameras_at_all(folder, fit):
+    shutil.rmtree(folder / "sparse")
+    scene = fit(folder)
+    assert scene.solved and psnr(scene.render(scene.cameras["2"]).pixels, TRAINED[1].pixels) > 30
+
+
+def test_a_moved_and_scaled_world_survives_in_the_ply_too(tmp_path, fit, reference):
+    def moved(camera):
+        return camera.rebased(np.full(3, -1e4), 0.01)
+
+    scene = fit(
+        raycast.write(tmp_path / "far", [replace(view, camera=moved(view.camera)) for view in TRAINED])
+    )
+    for loaded in (scene, fewsplat.Scene.load(tmp_path / "out/scene.ply")):
+        render = loaded.render(moved(NEW.camera))
+        assert_same(replace(render, depth=render.depth / 100), reference, 0.7)
