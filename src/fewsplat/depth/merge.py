@@ -8,7 +8,7 @@ import numpy as np
 
 from fewsplat.capture.folder import listed
 from fewsplat.capture.photo import Capture, Photo
-from fewsplat.depth.mono.aligned import aligned_depths, objection
+from fewsplat.depth.mono.aligned import CONTRADICTS, aligned_depths, objection
 from fewsplat.depth.mono.combine import combine
 from fewsplat.depth.mono.evidence import View
 from fewsplat.depth.mono.maps import MonoSource
@@ -22,6 +22,7 @@ from fewsplat.runtime.progress import track
 
 log = logging.getLogger(__name__)
 
+_WILD = "the photos contradict it away from the verified pixels"
 _LARGEST_GRAPH = 12  # views. A graph takes about 250 bytes a pixel
 
 
@@ -50,7 +51,7 @@ def _with_priors(
 ) -> list[DepthPrior]:
     """A photo whose prior is not used keeps the very object that stereo gave."""
     maps = [source(photo) for photo in track(photos, "Monocular depth", len(photos))]
-    views, dropped = [], defaultdict(list)
+    views, dropped = [], defaultdict[str, list[str]](list)
     for photo, mono, own, depth in zip(
         photos, maps, stereo, aligned_depths(photos, maps, stereo, settings.align), strict=True
     ):
@@ -68,7 +69,11 @@ def _with_priors(
         elif both := combine(view, mono.normals, [views[j] for j in partners[i]]):
             merged[i] = both
         else:
-            dropped["the photos contradict it away from the verified pixels"].append(view.photo.name)
+            dropped[_WILD].append(view.photo.name)
+    # One model made all the maps. If most are wrong, the rest have more likely slipped through than not.
+    used = [photo.name for photo, a, b in zip(photos, merged, stereo, strict=True) if a is not b]
+    if 0 < len(used) < len(dropped.get(CONTRADICTS, []) + dropped.get(_WILD, [])):
+        dropped["that of most other photos is wrong"], merged = used, list(stereo)
     for why, names in dropped.items():
         log.warning("Left out the monocular depth of %s: %s", listed(names), why)
     return merged

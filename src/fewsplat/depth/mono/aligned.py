@@ -11,6 +11,7 @@ from fewsplat.depth.mono.maps import MonoMap
 from fewsplat.depth.prior import VERIFIED, DepthPrior
 from fewsplat.geometry.arrays import Array
 
+CONTRADICTS = "it contradicts most of the verified stereo"
 _FEWEST, _MOST = 200, 5000  # verified pixels in a fit
 _FARTHEST = 20.0  # times the median depth: where the sky is put
 _NEAREST = 0.1  # times the nearest verified depth
@@ -73,7 +74,7 @@ def objection(depth: Array | None, stereo: DepthPrior) -> str | None:
                 if error.mean() < _INFORMATIVE * flat.mean()
                 else "it fits stereo no better than a constant"
             )
-    return "it contradicts most of the verified stereo"
+    return CONTRADICTS
 
 
 def _samples(stereo: DepthPrior) -> tuple[Array, ...]:

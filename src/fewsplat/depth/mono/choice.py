@@ -12,11 +12,11 @@ from fewsplat.depth.mono.spread import Changes, changes, spread
 from fewsplat.depth.prior import VERIFIED
 from fewsplat.geometry.arrays import Array
 
-_ALIKE = 0.02  # in log depth. Nearer than this, stereo's proposal is the more exact
+_ALIKE = 0.01  # in log depth. Nearer than this, stereo's proposal is the more exact
 _JUMP = 0.03  # in log depth, between two pixels: the end of a surface
 _POOL = 20.0  # pixels over which evidence is pooled
 _MARGIN = 0.1  # the lead in matched texture that decides
-_REFUTED = 0.2  # the share of a neighbourhood that must float in free space to refute it
+_REFUTED = 0.3  # the share of a neighbourhood that must float in free space to refute it
 _MOST_REFUTED, _MOST_BENT = 0.25, 0.15  # shares of a photo's unverified pixels, and of the flat ones
 _BENT = 0.005  # the relative departure from the local plane
 

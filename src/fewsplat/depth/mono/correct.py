@@ -10,7 +10,7 @@ from fewsplat.geometry.arrays import Array
 
 AGREEMENT = 0.1
 """The relative difference in depth up to which a prior and stereo agree."""
-_BROAD, _LOCAL = 60.0, 10.0  # the reach of the two corrections, in pixels
+_BROAD, _LOCAL = 90.0, 12.0  # the reach of the two corrections, in pixels
 _LARGE = 0.0025  # the share of a picture from which a patch of conflict is the prior's fault
 _UNRELIABLE = 0.03  # a prior with this share of the verified pixels in such patches overrules nothing
 _BLUR = np.ones((5, 5), np.uint8)  # networks misplace an edge by a pixel or two

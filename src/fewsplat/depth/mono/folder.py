@@ -1,6 +1,8 @@
 """Precomputed maps: a folder with one .npy or PNG for each photo."""
 
 import logging
+from collections.abc import Sequence
+from itertools import product
 from pathlib import Path, PurePosixPath
 
 import cv2
@@ -20,30 +22,37 @@ log = logging.getLogger(__name__)
 _SUFFIXES = (".npy", ".png")  # by preference: beside an array, a PNG is its preview
 
 
-def load(folder: Path) -> MonoSource:
+def load(folder: Path, photos: Sequence[Photo]) -> MonoSource:
     if not any(path.suffix.lower() in _SUFFIXES for path in folder.rglob("*")):
         raise InputError(
             f"--mono {folder} holds neither maps nor a model; put a.npy or a.png there for a.jpg"
         )
+    if photos and not any(_find(folder, photo) for photo in photos):
+        name, stem = photos[0].name, photos[0].stem
+        raise InputError(f"--mono {folder} has no map for any photo; name that of {name} {stem}.npy or .png")
+    missing: set[str] = set()
 
     def read(photo: Photo) -> MonoMap | None:
         path = _find(folder, photo)
         if path is None:
-            log.warning("No map in %s for %s: name it %s.npy or .png", folder, photo.name, photo.stem)
+            if photo.name not in missing:
+                missing.add(photo.name)
+                log.warning("No map in %s for %s: name it %s.npy or .png", folder, photo.name, photo.stem)
             return None
         if photo.source and photo.source.path and path.samefile(photo.source.path):
             raise InputError(f"--mono {folder} holds the photos themselves; give the folder of depth maps")
         return MonoMap(_on_grid(_read(path), photo, path), "unknown")
 
+    for photo in photos:
+        read(photo)
     return read
 
 
 def _find(folder: Path, photo: Photo) -> Path | None:
     name = PurePosixPath(photo.name)
     places = dict.fromkeys((child(folder, *name.parent.parts), folder))
-    paths = [path for place in places for suffix in _SUFFIXES for path in files(place, (suffix,))]
-    for spelling in (str, folded):
-        for path in paths:
+    for place, suffix, spelling in product(places, _SUFFIXES, (str, folded)):
+        for path in files(place, (suffix,)):
             if spelling(path.stem) in (spelling(name.stem), spelling(name.name)):
                 return path
     return None

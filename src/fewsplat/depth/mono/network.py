@@ -53,6 +53,8 @@ def _download(name: str) -> Path:
         folder = Path(hub.snapshot_download(name, allow_patterns=_FILES, local_files_only=True))
         if all(any(folder.glob(file)) for file in ("config.json", "*processor_config.json", "*.safetensors")):
             return folder
-    # A download retries for long; this asks once.
-    hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"), timeout=_PATIENCE_S)
+    # A download retries for long, so first ask once whether the hub answers, and whether it has the model.
+    url = hub.hf_hub_url(name, "config.json")
+    hub.get_session().head(url, timeout=_PATIENCE_S)
+    hub.get_hf_file_metadata(url, timeout=_PATIENCE_S)
     return Path(hub.snapshot_download(name, allow_patterns=_FILES))

@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import logging
 import pkgutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from fewsplat.capture.photo import Photo
@@ -16,8 +17,11 @@ log = logging.getLogger(__name__)
 DEFAULT_MODEL = "depth-anything/Depth-Anything-V2-Small-hf"
 
 
-def open_source(name: str | None) -> MonoSource | None:
-    """A model by hub name or folder, a folder of maps, "none", or with None the default if it can be had."""
+def open_source(name: str | None, photos: Sequence[Photo] = ()) -> MonoSource | None:
+    """A model by hub name or folder, a folder of maps, "none", or with None the default if it can be had.
+
+    A folder of maps is checked against `photos` at once, before any slow work.
+    """
     if name is not None and name.casefold() == "none":
         return None
     if name is not None and not name.strip():
@@ -31,7 +35,7 @@ def open_source(name: str | None) -> MonoSource | None:
     )
     loader = next((plugin for plugin in plugins if plugin.claims(wanted)), network)
     if loader is network and path.is_dir() and not (path / "config.json").is_file():
-        return folder.load(path)
+        return folder.load(path, photos)
     try:
         return _remembering(loader.load(str(path) if path.exists() else wanted), name)
     except Exception as error:  # the hub, its HTTP client and the model libraries share no base class

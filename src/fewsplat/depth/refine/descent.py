@@ -18,8 +18,8 @@ _BETA1, _BETA2 = 0.8, 0.99
 _FLOOR = 1e-2  # a gradient this small is at rest. It also keeps the moments out of the slow denormal range
 
 
-def descend(graph: Graph, state: Array, centres: Array, steps: int, rate: float, turn_rate: float) -> None:
-    """Move `state` in place. Both rates fall to 0, since Adam circles an L1 minimum at its step size."""
+def descend(graph: Graph, state: Array, centres: Array, steps: int, rate: float) -> None:
+    """Move `state` in place. The rate falls to 0, since Adam circles an L1 minimum at its step size."""
     d_state, first, second = zeros((3, *state.shape))
     live = graph.pace > 0
     counts = np.maximum(sums_by_view(graph, live.sum(axis=1, keepdims=True)), 1)
@@ -40,7 +40,6 @@ def descend(graph: Graph, state: Array, centres: Array, steps: int, rate: float,
             first,
             second,
             decay * rate,
-            decay * turn_rate,
             sums,
         )
         scale_first, scale_second = _moments(scale_first, scale_second, d_frames[:, 3])
@@ -55,7 +54,7 @@ def _moments(first: Lanes, second: Lanes, d: Lanes) -> tuple[Lanes, Lanes]:
 @kernel
 def _update(
     queue: Array, graph: Any, state: Array, d_state: Array, d_means: Array, first: Array, second: Array,
-    rate: float, turn_rate: float, sums: Array,
+    rate: float, sums: Array,
 ) -> None:  # fmt: skip
     """One step. `d_means` is each point's share of the gradient of its view's mean; `sums` gets row sums."""
     stride, area = state.shape[2], state.shape[1] * state.shape[2]
@@ -74,7 +73,7 @@ def _update(
                 store(
                     state,
                     i,
-                    load(state, i) - (pace * rate if plane < 3 else live * turn_rate) * mean / square.sqrt(),
+                    load(state, i) - (pace if plane < 3 else live) * rate * mean / square.sqrt(),
                 )
             normal = vector_at(normals, area, at)
             store_vector(normals, area, at, scaled(1.0 / maximum(dot(normal, normal), 1e-12).sqrt(), normal))

@@ -13,9 +13,8 @@ from fewsplat.depth.refine.graph import Surface, build
 from fewsplat.geometry.arrays import Array
 
 _STEPS = 50
-_RATES = 5e-3, 1e-3  # of a point, relative to its depth, at half and at full size
-_TURN_RATE = 5e-3
-_VERIFIED_FREEDOM = 0.05
+_RATE = 5e-3  # for a point, relative to its depth
+_VERIFIED_FREEDOM = 0.05  # the energy has no data term, so measured points must be slow to move
 
 
 def refine(
@@ -41,8 +40,8 @@ def refine(
         for photo, prior in zip(photos, priors, strict=True)
     ]
     coarse = [_halved(surface) for surface in fine]
-    moved = _solve(coarse, partners, matches // (1, 2, 2), _RATES[0])
-    solved = _solve(list(map(_carried, fine, coarse, moved)), partners, matches, _RATES[1])
+    moved = _solve(coarse, partners, matches // (1, 2, 2))
+    solved = _solve(list(map(_carried, fine, coarse, moved)), partners, matches)
     return [
         DepthPrior(
             s.depth * unit, prior.trust, _facing(s.normal @ s.camera.rotation.T.astype(np.float32), s, prior)
@@ -51,11 +50,9 @@ def refine(
     ]
 
 
-def _solve(
-    surfaces: list[Surface], partners: Sequence[Sequence[int]], matches: Array, rate: float
-) -> list[Surface]:
+def _solve(surfaces: list[Surface], partners: Sequence[Sequence[int]], matches: Array) -> list[Surface]:
     graph, state, places = build(surfaces, partners, matches)
-    descend(graph, state, np.array([s.camera.centre for s in surfaces]), _STEPS, rate, _TURN_RATE)
+    descend(graph, state, np.array([s.camera.centre for s in surfaces]), _STEPS, _RATE)
     solved = []
     for surface, place in zip(surfaces, places, strict=True):
         planes, (*forward, offset) = state[:, *place], surface.camera.cam_from_world[2].astype(np.float32)

@@ -42,7 +42,9 @@ def link_nearest(
         np.float32,
     )
     for view, camera in enumerate(cameras):
-        run(_search, camera.height, int(tops[view]), lenses[list(partners[view])], state, depth, nearest)
+        # Neighbours can only be mutual if both views search each other.
+        linked = [i for i, theirs in enumerate(partners) if view in theirs or i in partners[view]]
+        run(_search, camera.height, int(tops[view]), lenses[linked], state, depth, nearest)
     run(_weigh, len(depth), state, colours, nearest, closeness)
 
 
