@@ -6,6 +6,6 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class PoseSettings:
     matcher: str = "sift"
-    """How photos without cameras are matched: sift, or the hub name or folder of an EfficientLoFTR model."""
+    """How unposed photos are matched: sift, or an EfficientLoFTR model (hub name or folder) as well."""
     seed: int = 0
     """Seed of the camera search."""

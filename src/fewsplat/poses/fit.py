@@ -1,0 +1,69 @@
+"""A model held against the matches: what it explains, and the points that follow from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fewsplat.geometry.arrays import Array
+from fewsplat.poses.model import Model
+from fewsplat.poses.tracks import Sight, Tracks
+
+FITS = 2.0
+"""The largest error, in pixels, of a sighting that a model explains."""
+_SURE_PARALLAX = np.radians(0.3)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    model: Model
+    tracks: Tracks  # of all photos, placed or not
+    doubt: Array  # (V,) each pose's standard deviation in degrees; infinite where unknown
+
+    @cached_property
+    def sight(self) -> Sight:
+        return Sight(self.model, self.tracks.among(self.model))
+
+    @cached_property
+    def nearness(self) -> Array:
+        return self.sight.triangulate()
+
+    @cached_property
+    def errors(self) -> Array:
+        return self.sight.errors(self.nearness)
+
+    @cached_property
+    def score(self) -> float:
+        """How many sightings it explains, each counting less as its error grows."""
+        return float((1 / (1 + self.errors**2))[self.errors < FITS].sum())
+
+    @cached_property
+    def support(self) -> Array:
+        """(V, V) symmetric: how many matches of each pair it explains."""
+        tracks, count = self.sight.tracks, len(self.model.lenses)
+        counts = np.bincount(
+            (tracks.sources * count + tracks.targets)[self.errors < FITS], minlength=count**2
+        )
+        return counts.reshape(count, count) + counts.reshape(count, count).T
+
+    @cached_property
+    def _solid(self) -> tuple[Array, Array]:
+        """The sorted names of the tracks that are explained and have some parallax, and their points."""
+        solid = np.flatnonzero((self.errors < FITS) & (self.sight.parallax(self.nearness) > _SURE_PARALLAX))
+        names, first = np.unique(self.sight.tracks.names[solid], return_index=True)
+        return names, self.sight.points(self.nearness)[solid[first]]
+
+    @property
+    def points(self) -> Array:
+        """(N, 3) in the world."""
+        return self._solid[1]
+
+    def seen_by(self, photo: int) -> tuple[Array, Array]:
+        """The known points that a photo sees: positions (N, 2) and points (N, 3)."""
+        (names, points), wanted = self._solid, self.tracks[self.tracks.targets == photo]
+        found = np.isin(wanted.names, names)
+        return wanted.ends.T[found], points[np.searchsorted(names, wanted.names[found])]
+
+
+def unadjusted(model: Model, tracks: Tracks) -> Fit:
+    return Fit(model, tracks, np.full(len(model.lenses), np.inf))

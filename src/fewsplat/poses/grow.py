@@ -1,0 +1,70 @@
+"""From a rough start to a finished model: adjust, drop what does not fit, and add photos by PnP."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fewsplat.matching.graph import groups
+from fewsplat.poses.bundle import adjust
+from fewsplat.poses.fit import FITS, Fit, unadjusted
+from fewsplat.poses.model import CENTRE, LOG_FOCAL, Model
+from fewsplat.poses.optics import with_best_slack
+from fewsplat.poses.resect import ZOOMS, resect
+from fewsplat.poses.tracks import Tracks
+
+LEAST_SUPPORT = 20
+"""The fewest explained sightings that tie two photos together."""
+_ROUGH = 120, 15_000
+_FINE = 600, 50_000
+"""The most sightings adjusted: for each link, and in all."""
+
+
+def grown(model: Model, tracks: Tracks, seed: int) -> Fit | None:
+    """None if no two photos hold together."""
+    fit = _settled(model, tracks)
+    refused: set[int] = set()
+    while fit and (larger := _extended(fit, refused, seed)):
+        if (after := _settled(larger, tracks)) and len(after.model.poses) > len(fit.model.poses):
+            fit = after
+        else:
+            refused |= set(larger.poses) - set(fit.model.poses)
+    return fit and _polished(fit, _ROUGH)
+
+
+def finished(fit: Fit) -> Fit:
+    return _polished(fit, _FINE)
+
+
+def _polished(fit: Fit, budget: tuple[int, int]) -> Fit:
+    """Adjusted without the sightings that are plainly wrong, under the lens freedom that suits the rest."""
+    state = with_best_slack(adjust(fit.model, _some(fit.sight.tracks[fit.errors < 3 * FITS], budget), 15))
+    return Fit(state.model, fit.tracks, state.doubt)
+
+
+def _some(tracks: Tracks, budget: tuple[int, int]) -> Tracks:
+    return tracks.thinned(max(30, min(budget[0], budget[1] // len(tracks.links))))
+
+
+def _settled(model: Model, tracks: Tracks) -> Fit | None:
+    """Adjusted, and cut down to the largest group of photos that explained matches hold together."""
+    if len(among := tracks.among(model)) < LEAST_SUPPORT:
+        return None
+    fit = unadjusted(adjust(model, _some(among, _ROUGH), 25).model, tracks)
+    held = groups(len(model.lenses), map(tuple, np.argwhere(np.triu(fit.support) >= LEAST_SUPPORT)))[0]
+    if len(held) < 2:
+        return None
+    return fit if len(held) == len(model.poses) else unadjusted(fit.model.only(held), tracks)
+
+
+def _extended(fit: Fit, refused: set[int], seed: int) -> Model | None:
+    """With every photo that sees enough known points; None if there is none."""
+    model = replace(fit.model, lenses=fit.model.lenses.copy(), poses=dict(fit.model.poses))
+    for photo in sorted(set(range(len(model.lenses))) - set(model.poses) - refused):
+        twins = [other for other in fit.model.poses if model.focal_groups[other] == model.focal_groups[photo]]
+        if twins:
+            model.lenses[photo, :CENTRE] = model.lenses[twins[0], :CENTRE]
+        camera, (positions, points) = model.camera(photo), fit.seen_by(photo)
+        positions = model.rays(photo, positions) * camera.fx + (camera.cx, camera.cy)
+        if found := resect(camera, positions, points, seed, zooms=(1.0,) if twins else ZOOMS):
+            model.poses[photo], model.lenses[photo, LOG_FOCAL] = found[0].cam_from_world, np.log(found[0].fx)
+    return model if len(model.poses) > len(fit.model.poses) else None
