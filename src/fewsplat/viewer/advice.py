@@ -8,7 +8,7 @@ import numpy as np
 from fewsplat.capture.photo import Photo
 from fewsplat.depth.prior import VERIFIED, DepthPrior
 
-_THIN = 0.4  # of a region's pixels verified
+_THIN = 0.5  # of a region's pixels verified
 _REGIONS = "top left", "top", "top right", "left", "middle", "right", "bottom left", "bottom", "bottom right"
 
 

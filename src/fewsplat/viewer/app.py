@@ -37,7 +37,7 @@ class Viewer:
         self.folder, self.server = folder, LocalServer(port)
         self.url = f"http://{HOST}:{self.server.get_port()}"
         self._lock, self._wake = threading.RLock(), threading.Event()
-        self._opened, self._closed, self._snapshot_time = False, False, 0.0
+        self._opened, self._closed, self._snapshot_time = False, False, -np.inf
         self._sent: dict[int, tuple[object, ...]] = {}
         self._notice = self.server.gui.add_text("Status", "Finding cameras and depth", disabled=True)
         self.server.scene.set_up_direction("-y")

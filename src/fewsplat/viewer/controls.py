@@ -71,8 +71,7 @@ def cameras(viewer: "Viewer") -> None:
             viewer.move(client.camera, viewer.painter.scene.shots[index].camera)
 
     for index, (shot, picture) in enumerate(zip(shots, pictures, strict=True)):
-        image = None if picture is None else picture[::2, ::2]
-        frustum = _frustum(viewer, f"/cameras/{index}", shot.camera, color=_GREY, image=image)
+        frustum = _frustum(viewer, f"/cameras/{index}", shot.camera, color=_GREY, image=picture)
         frustum.on_click(lambda event, index=index: visit(index, event.client))  # type: ignore[misc]
     for listen in choice.on_update, go.on_click:
         listen(lambda event: visit(labels.index(choice.value), event.client))

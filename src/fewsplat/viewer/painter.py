@@ -19,7 +19,7 @@ from fewsplat.viewer.previews import Preview
 from fewsplat.viewer.stage import Stage
 
 Layer = Literal["colour", "depth", "trust"]
-_SAME = 0.05  # a Gaussian this close to a photo's depth is what that photo sees
+_SAME = 0.02  # a Gaussian this close to a photo's depth is what that photo sees
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +70,11 @@ class Painter:
     def _renderer(self) -> Renderer:
         shown = self.whole
         if self.layer == "trust":
-            shown = replace(
-                shown, harmonics=(TRUST_COLOURS[self._trust(), None] / np.float32(255) - 0.5) / DC
-            )
+            grey = 0.5 + DC * shown.harmonics[:, :1].mean(
+                axis=2, keepdims=True
+            )  # so that shapes stay legible
+            colours = TRUST_COLOURS[self._trust(), None] / np.float32(255) * (0.4 + grey)
+            shown = replace(shown, harmonics=(colours - 0.5) / DC)
         return Renderer(shown if self.kept.all() else shown[self.kept], 0.01 * self.scene.unit)
 
     def _trust(self) -> Array:
@@ -83,6 +85,7 @@ class Painter:
             if preview := self.previews.get(shot.name):
                 camera = shot.camera.resized(*preview.trust.shape[::-1]).rebased(self.scene.origin)
                 inside, at, z = sightings(camera, solid.means)
-                seen = z < (1 + _SAME) * render(camera).depth[at]
+                reach = 3 * np.exp(solid.log_scales[inside].max(axis=1))
+                seen = z - reach < (1 + _SAME) * render(camera).depth[at]
                 trust[inside] = np.maximum(trust[inside], preview.trust[at] * seen)
         return trust

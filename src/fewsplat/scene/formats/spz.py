@@ -32,7 +32,10 @@ _BLOCK = 1 << 20
 def write(path: Path, scene: "Scene") -> bytes:
     g = scene.gaussians
     fine, middle = grain(g), np.abs(np.median(g.means, axis=0)).max()
-    fits = 8 * _SMALLEST < fine < _LARGEST / 32 and middle < _reach(fine) / 2
+    within = np.abs(g.means).max(axis=1) < _reach(fine)
+    fits = (
+        fine > 8 * _SMALLEST and middle < _reach(fine) / 2 and (np.exp(g.log_scales[within]) < _LARGEST).all()
+    )
     return encode(path, reframed(path, g, scene.origin, fits)[0])
 
 
