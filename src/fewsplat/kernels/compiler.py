@@ -14,6 +14,8 @@ import numba
 from numba.core import event
 from numba.extending import register_jitable
 
+from fewsplat.kernels import lanes
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Without numba's runtime a kernel cannot allocate, and pays for no reference counts.
@@ -48,7 +50,7 @@ def _source(module: str) -> bytes:
 
 def _imports(module: str) -> set[str]:
     """`module`, and the modules of this package whose functions it can reach."""
-    found, waiting = set(), [module, "fewsplat.kernels.lanes"]
+    found, waiting = set(), [module, lanes.__name__]
     while waiting:
         name = waiting.pop()
         if name not in found:
