@@ -29,7 +29,7 @@ class Limits(NamedTuple):
     lone_cost: float = 0.45  # the same, where no second source agrees
     slide: float = 2.0  # pixels along the epipolar line at which the cost must have risen
     rise: float = 0.4  # the rise that gives full support
-    speck: float = 12.0  # the support that a connected surface must add up to
+    speck: float = 25.0  # the support that a connected surface must add up to
     lone: float = 0.04  # what a pixel counts towards that unless two sources agree, or one does broadly
     disparity: float = 3.0  # pixels of parallax from which depth is measured, and not merely far
 
