@@ -17,6 +17,7 @@ from fewsplat.runtime.errors import InputError
 _SCANNED = 0.12  # a map that covers less of the picture may be a projected scan
 _GAP = 1 / 270  # of the long side: half the widest gap in a surface that a scan leaves between its points
 _BEHIND = 1.2
+_PARALLAX = 0.035  # in 1 / m: between surfaces closer than this, a scanner's offset hides next to nothing
 
 
 def without_hidden(depth: Array) -> Array:
@@ -29,7 +30,7 @@ def without_hidden(depth: Array) -> Array:
     nearness = np.divide(1, depth, out=np.zeros_like(depth), where=depth > 0)
     side = 2 * max(round(_GAP * max(depth.shape)), 1) + 1
     front = cv2.morphologyEx(nearness, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8))
-    return np.where(front > _BEHIND * nearness, np.float32(0), depth)
+    return np.where(front > np.maximum(_BEHIND * nearness, nearness + _PARALLAX), np.float32(0), depth)
 
 
 def project_scan(scan: Path, calibration: Path | None, photo: Path | None, size: tuple[int, int]) -> Array:

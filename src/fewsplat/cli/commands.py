@@ -7,10 +7,10 @@ from typing import Annotated, ClassVar
 from tyro.conf import Positional, arg
 
 from fewsplat.depth.completion.settings import CompleteSettings, LearnSettings
-from fewsplat.pipeline.options import DepthOptions, FitOptions
+from fewsplat.pipeline.options import DepthOptions, FitOptions, LightOptions
 
 Input = Annotated[
-    Positional[Path], arg(metavar="INPUT", help="A folder of photos, with or without cameras, or a video.")
+    Positional[Path], arg(metavar="INPUT", help="A folder of photos, a video, or a video or frame folder for each camera.")
 ]
 Fitted = Annotated[Positional[Path], arg(metavar="OUT", help="The folder that `fit` wrote, or a splat file.")]
 Folder = Annotated[Path, arg(aliases=["-o"], metavar="DIR", help="The folder to write.")]
@@ -39,7 +39,7 @@ class Depth(DepthOptions, _InOut):
 
 
 @dataclass(frozen=True)
-class Render:
+class Render(LightOptions):
     """Render a scene from given cameras, or as a fly-through video."""
 
     function: ClassVar[str] = "render"
@@ -47,6 +47,8 @@ class Render:
     output: Folder
     cameras: Path | None = None
     """A COLMAP model: one picture is written for each of its images."""
+    frame: int | None = None
+    """The frame of a moving scene, from 0. By default, pictures show the first and a fly-through plays them all."""
 
 
 @dataclass(frozen=True)
@@ -63,16 +65,22 @@ class Eval:
     """A folder of masks; black pixels are not scored."""
     align_poses: bool = False
     """Align given test poses against the test photos. Solved cameras always need it."""
+    halves: bool = False
+    """Fit exposure on each photo's left half and score its right half. A scene with lighting always does, with its light."""
 
 
 @dataclass(frozen=True)
-class Export:
+class Export(LightOptions):
     """Write a scene as another program's file, a web page, a point cloud, a mesh or cameras."""
 
     function: ClassVar[str] = "export"
     scene: Fitted
     output: Annotated[Path, arg(aliases=["-o"], metavar="FILE")]
     """By its end: .ply, .splat, .spz, .sog, .glb, .html, .points.ply, .mesh.ply, .obj or .json."""
+    cameras: Path | None = None
+    """A COLMAP model with the camera of a new photo given to --light."""
+    frame: int = 0
+    """The frame of a moving scene, from 0."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from fewsplat.geometry.arrays import Array
 
 MULTIPLE = 16
 """Both sides of a grid are multiples of this, so that a network can halve it four times."""
-_FEWEST, _MOST, _PER_MEASUREMENT = 160 * 120, 400 * 300, 4
+_FEWEST, _MOST, _PER_MEASUREMENT = 128 * 96, 400 * 300, 4
 _OPPONENT = np.array([[0.30, 0.59, 0.11], [1.0, -1.0, 0.0], [0.5, 0.5, -1.0]], np.float32) * 4 / 255
 
 

@@ -55,13 +55,14 @@ def learn(scenes: Scenes, source: str, target: Path, settings: LearnSettings) ->
         )
 
     save(done)
+    in_order = [network.tensors[name] for name in sorted(network.tensors)]  # a sum's bits depend on it
     history, saved = [], time.monotonic()
     for step in track(range(done, settings.steps), "Training", settings.steps - done):
         numbers = range(step * settings.batch, (step + 1) * settings.batch)
         cells, truths = zip(*(example(scenes, settings.seed, number) for number in numbers), strict=True)
         loss = network.loss(stacked(list(cells), device), torch.from_numpy(np.stack(truths)).to(device))
         loss.backward()
-        usable = torch.nn.utils.clip_grad_norm_(network.tensors.values(), 1.0).isfinite()
+        usable = torch.nn.utils.clip_grad_norm_(in_order, 1.0).isfinite()
         for optimiser in optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = group["peak"] * min((step + 1) / _WARM_UP, 1 - step / settings.steps)
