@@ -22,10 +22,12 @@ _LOOK = Look(320, 700)
 _MOST_PHOTOS = 6
 _LEAST_MATCHES = 120
 """Repeated patterns give false pairs, but small ones."""
-_PIXELS = 6.0
-"""Generous: rough cameras, such as a phone's tracking gives, are the fit's to refine."""
-_AGREES, _CONFIRMS = 0.15, 0.6
-"""Below the first share of fitting matches a pair disagrees; above the second it confirms an explanation."""
+_CLOSE, _ROUGH = 0.008, 0.05
+"""Errors in radians. Rough cameras, such as a phone's tracking gives, are the fit's to refine."""
+_AGREES = 0.15
+"""A pair disagrees if a smaller share of its matches fits the cameras."""
+_GAIN = 0.5
+"""How far undoing a mistake must raise the worst pair's share, to be believed."""
 
 _NEGATE = np.diag([1.0, -1, -1, 1])
 _MISTAKES = {
@@ -62,23 +64,20 @@ def check_cameras(capture: Capture) -> None:
             some = np.flatnonzero(pair.inliers)[thinned(pair.strength, 200)]
             matches[i, j] = pair.positions[0][some], pair.positions[1][some]
     cameras = [each.camera for each in pictures]
-    shares = _shares(cameras, matches)
-    if not (wrong := [key for key, share in shares.items() if share < _AGREES]):
+    if (worst := min(_shares(cameras, matches, _CLOSE).values(), default=1)) > 1 - _GAIN:
         return
-    cause = _cause(cameras, matches, [photo.name for photo in photos])
+    cause = _cause(cameras, matches, [photo.name for photo in photos], worst + _GAIN)
     # Symmetry can fake a pair or two. Without a known mistake that mends every pair, a photo is blamed
     # only if two others contradict it and none vouches for it.
-    vouched = {i for key, share in shares.items() if share >= _AGREES for i in key}
-    blamed = [i for i in range(len(photos)) if i not in vouched and sum(i in key for key in wrong) >= 2]
-    if cause or blamed:
-        names = listed(
-            photos[i].name for i in (sorted({i for key in wrong for i in key}) if cause else blamed)
-        )
+    shares = _shares(cameras, matches, _ROUGH)
+    own = {i: [share for key, share in shares.items() if i in key] for i in range(len(photos))}
+    if blamed := [i for i, each in own.items() if (each if cause else len(each) > 1 and max(each) < _AGREES)]:
+        names = listed(photos[i].name for i in blamed)
         cause = cause or "they may belong to other photos; correct them"
         raise InputError(f"The cameras of {names} disagree with the photos: {cause}, or pass --unposed")
 
 
-def _cause(cameras: Sequence[Camera], matches: Matches, names: Sequence[str]) -> str | None:
+def _cause(cameras: Sequence[Camera], matches: Matches, names: Sequence[str], least: float) -> str | None:
     """The known mistake whose undoing makes every pair agree."""
     trials = [(text, [undo(camera.cam_from_world) for camera in cameras]) for text, undo in _MISTAKES.items()]
     # With two photos, a swap would as readily explain a scene that looks alike from both sides.
@@ -90,21 +89,26 @@ def _cause(cameras: Sequence[Camera], matches: Matches, names: Sequence[str]) ->
                 [cameras[i].cam_from_world for i in order],
             )
         )
-    fits = [min(_shares(list(map(Camera.posed, cameras, poses)), matches).values()) for _, poses in trials]
-    return trials[np.argmax(fits)][0] if max(fits) > _CONFIRMS else None
+    fits = [
+        min(_shares(list(map(Camera.posed, cameras, poses)), matches, _CLOSE).values()) for _, poses in trials
+    ]
+    return trials[np.argmax(fits)][0] if max(fits) > least else None
 
 
-def _shares(cameras: Sequence[Camera], matches: Matches) -> dict[Key, float]:
-    return {(i, j): float(_fitting(cameras[i], cameras[j], *each).mean()) for (i, j), each in matches.items()}
+def _shares(cameras: Sequence[Camera], matches: Matches, radians: float) -> dict[Key, float]:
+    return {
+        (i, j): float(_fitting(cameras[i], cameras[j], *each, radians).mean())
+        for (i, j), each in matches.items()
+    }
 
 
-def _fitting(first: Camera, second: Camera, here: Array, there: Array) -> Array:
+def _fitting(first: Camera, second: Camera, here: Array, there: Array, radians: float) -> Array:
     """Whether each match is near its epipolar line, and not behind the cameras."""
     ours, theirs = (
         homogeneous(xy) @ np.linalg.inv(c.intrinsics).T @ c.rotation
         for c, xy in ((first, here), (second, there))
     )
     normal = np.cross(ours, theirs)
-    far = np.linalg.norm(normal, axis=1) * min(first.fx, second.fx) < 3 * _PIXELS
+    far = np.linalg.norm(normal, axis=1) < 2 * radians
     ahead = (np.cross(second.centre - first.centre, theirs) * normal).sum(axis=1) > 0
-    return far | ahead & (sampson(fundamental_between(first, second), here, there) < _PIXELS)
+    return far | ahead & (sampson(fundamental_between(first, second), here, there) < radians * first.fx)

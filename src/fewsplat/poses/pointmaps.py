@@ -46,7 +46,7 @@ def triangulated_map(model: Model, key: Key, pair: Pair, anchors: Sequence[Array
 def weiszfeld_focal(offsets: Array, points: Array, confidence: Array) -> float:
     """The focal length that projects points (N, 3) closest to `offsets` from the principal point, in L1."""
     plane, weights = points[:, :2] / points[:, 2:], confidence
-    for _ in range(10):
+    for _ in range(30):
         focal = weights @ (plane * offsets).sum(axis=1) / (weights @ (plane**2).sum(axis=1))
         weights = confidence / np.maximum(np.linalg.norm(offsets - focal * plane, axis=1), 1e-8)
     return float(focal)

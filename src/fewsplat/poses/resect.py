@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import poselib
 
 from fewsplat.geometry.arrays import Array
@@ -30,7 +31,11 @@ def resect(
     found = []
     for zoom in zooms:
         zoomed = replace(camera, fx=camera.fx * zoom, fy=camera.fy * zoom)
-        pose, info = poselib.estimate_absolute_pose(positions, points, for_poselib(zoomed), options)
-        found.append((info["model_score"], info["num_inliers"], zoomed.posed(rigid(pose.R, pose.t))))
-    _, inliers, best = min(found, key=lambda each: each[0])
-    return (best, inliers / len(points)) if inliers >= LEAST_POINTS else None
+        pose = poselib.estimate_absolute_pose(positions, points, for_poselib(zoomed), options)[0]
+        posed = zoomed.posed(rigid(pose.R, pose.t))
+        seen, depths = posed.project(points)
+        misses = np.linalg.norm(seen - positions, axis=1)
+        found.append((np.where((depths > 0) & (misses < pixels), misses, pixels), posed))
+    # PoseLib's own score is in units of the focal length, and would always favour the longest.
+    misses, best = min(found, key=lambda each: np.sum(each[0] ** 2))
+    return (best, float(np.mean(misses < pixels))) if np.sum(misses < pixels) >= LEAST_POINTS else None

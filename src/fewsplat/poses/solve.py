@@ -37,7 +37,7 @@ def solve_cameras(
     The others are named in a warning. `mono` is called only for photos that matches alone leave in doubt.
     """
     photos = _distinct(capture.photos)
-    network = None if settings.matcher.lower() == "sift" else load_matcher(settings.matcher)
+    networks = [] if settings.matcher.lower() == "sift" else [load_matcher(settings.matcher)]
     graph, seed = Graph(photos, settings.seed), settings.seed
     blank = unplaced(
         [p.camera for p in graph.pictures], [p.focal_from_exif for p in photos], [p.device for p in photos]
@@ -50,8 +50,9 @@ def solve_cameras(
     def searched(first: Iterable[Model]) -> list[Fit]:
         return [] if _without_parallax(blank, graph) else search(blank, graph.pairs, anchors, seed, first)
 
-    for matcher in filter(None, (graph.quick, network)):
-        graph.match(graph.likely(), matcher)
+    graph.match(graph.likely(), graph.quick)
+    for network in networks:
+        graph.match(graph.likely(), network)
     graph.match(_bridges(graph), graph.quick)
     fits = searched([])
     for matcher in Sift(FULL), Sift(SLANTED):
@@ -86,13 +87,14 @@ def solve_cameras(
     )[0]
     if len(held) < 2:
         raise InputError(
-            f"{names(range(len(photos)))} cannot be joined: their matches fit very different cameras equally well; {_REMEDY}"
+            f"{names(range(len(photos)))} cannot be joined: their matches fit very different cameras "
+            f"equally well; {_REMEDY}"
         )
     if lost := sorted(set(range(len(photos))) - set(held)):
         log.warning("Left out %s: too little in common with the other photos to find a camera", names(lost))
     if shaky := [i for i in held if unsure(fits, graph.pairs)[i]]:
         log.warning(
-            "The photos leave the camera of %s uncertain by several degrees; add one from nearby, higher or lower",
+            "The photos leave the camera of %s uncertain by several degrees; add one from higher or lower",
             names(shaky),
         )
     return _posed(photos, finished(unadjusted(fits[0].model.only(held), fits[0].tracks)))

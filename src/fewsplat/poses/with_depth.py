@@ -45,7 +45,7 @@ def with_monocular_focals(model: Model, monos: Mapping[int, MonoMap]) -> Model:
                 )
     return model.with_focals(
         [
-            np.mean(votes.get(group, focal))
+            float(np.mean(votes.get(group, focal)))
             for group, focal in zip(model.focal_groups, model.focals, strict=True)
         ]
     )
