@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from fewsplat import Scene
 from fewsplat.geometry.camera import rigid
 from fewsplat.scene.gaussians import Gaussians
+from fewsplat.scene.motion import Block, Motion
 from fewsplat.scene.scene import Shot
 
 BACKDROP = 50
@@ -59,6 +60,13 @@ def moved(scene, scale=1.0, shift=(0, 0, 0), origin=(0, 0, 0), turn=(0, 0, 0)):
 
     shots = tuple(replace(shot, camera=camera(shot.camera)) for shot in scene.shots)
     return replace(scene, gaussians=g, shots=shots, origin=np.float64(origin), unit=scene.unit * scale)
+
+
+def moving(scene):
+    """The red blob crosses the picture in five frames."""
+    blob, ones = scene.gaussians[-BACKDROP:], np.ones(BACKDROP, np.float32)
+    block = Block(range(5), blob, np.outer(ones, np.float32([0.1, 0.2, 0])), 0 * ones, 5 * ones)
+    return replace(scene, gaussians=scene.foreground, backdrop=0, motion=Motion([block], fps=5))
 
 
 def likeness(a, b, camera):

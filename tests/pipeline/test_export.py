@@ -39,6 +39,13 @@ def test_a_mistake_is_one_line_and_changes_nothing(tmp_path, capsys, target, cau
     assert source.read_bytes() == before and len(list(tmp_path.iterdir())) == 2
 
 
+def test_a_moving_scene_exports_the_frame_asked_for(tmp_path):
+    splats.moving(splats.scene(0)).save(tmp_path / "scene.safetensors")
+    assert main(["export", str(tmp_path), "-o", str(tmp_path / "a.ply"), "--frame", "3"]) == 0
+    blob = Scene.load(tmp_path / "a.ply").gaussians.means[: splats.BACKDROP]
+    np.testing.assert_allclose(blob.mean(axis=0), (0, -0.3, -1), atol=0.03)
+
+
 def test_exported_cameras_load_as_the_cameras_of_the_photos(out, tmp_path):
     views = splats.views()[::2]
     folder = raycast.write(tmp_path / "input", views, cameras=False)

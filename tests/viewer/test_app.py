@@ -8,42 +8,19 @@ import numpy as np
 import pytest
 import raycast
 import splats
+from browsing import HEIGHT, WIDTH, choose, open_view, shown, tick, upright
 from PIL import Image
 
 import fewsplat
-from fewsplat import Camera, InputError, Scene
+from fewsplat import InputError, Scene
 from fewsplat.cli.main import main
-from fewsplat.geometry.camera import look_at
 from fewsplat.pipeline.view import open_viewer
 from fewsplat.scene.viewpoint import viewpoints
 from fewsplat.viewer.pictures import depth_picture
 from fewsplat.viewer.previews import Preview
 
 HOSTILE = "<img src=x onerror=alert(1)>.jpg"
-WIDTH, HEIGHT = 720, 400  # any narrower, and viser lays its controls out for a phone
 SCALE = 1000
-SHARP = "?fixedDpr=1"  # or viser lowers its resolution on a busy machine
-
-
-def upright(scene, index=0):
-    """A photo's viewpoint, levelled, in the window."""
-    cameras, down, _ = viewpoints(scene)
-    c = cameras[index]
-    focal, pose = c.fy * HEIGHT / c.height, look_at(c.centre, c.centre + c.rotation[2], down)
-    return Camera(WIDTH, HEIGHT, focal, focal, WIDTH / 2, HEIGHT / 2, pose)
-
-
-def shown(tab, pixels, decibels=35):
-    tab.until(lambda: splats.psnr(tab.picture(), pixels) > decibels)
-
-
-def choose(page, label, option):
-    page.get_by_role("combobox", name=label).click()
-    page.get_by_role("option", name=option).click()
-
-
-def tick(page, label):
-    page.get_by_role("checkbox", name=label).click()
 
 
 @pytest.fixture
@@ -62,7 +39,7 @@ def viewer(scene, tmp_path, port):
 
 
 def test_the_viewer_shows_colour_depth_and_trust_from_each_photo(scene, viewer, open_tab):
-    tab = open_tab(viewer.url + SHARP, WIDTH, HEIGHT)
+    tab = open_view(open_tab, viewer)
     page = tab.page
     shown(tab, scene.render(upright(scene)).pixels)
 
@@ -85,7 +62,7 @@ def test_the_viewer_shows_colour_depth_and_trust_from_each_photo(scene, viewer, 
 
 
 def test_the_viewer_measures_crops_and_saves_a_path_for_render(scene, viewer, open_tab, tmp_path):
-    tab = open_tab(viewer.url + SHARP, WIDTH, HEIGHT)
+    tab = open_view(open_tab, viewer)
     page, camera = tab.page, upright(scene)
     shown(tab, scene.render(camera).pixels)
     for folder in "Cameras", "Measure":
@@ -140,7 +117,7 @@ def test_fit_shows_its_training_and_then_its_result(tmp_path, port, open_tab, mo
 
     def opened(folder):
         viewer = open_viewer(folder, port)
-        tabs.append(open_tab(viewer.url + SHARP, WIDTH, HEIGHT))
+        tabs.append(open_view(open_tab, viewer))
         tabs[0].until(viewer.server.get_clients)
         return viewer
 

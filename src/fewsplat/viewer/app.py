@@ -15,7 +15,7 @@ from viser.transforms import SO3
 from fewsplat.geometry.camera import Camera
 from fewsplat.scene.scene import Scene
 from fewsplat.scene.viewpoint import viewpoints
-from fewsplat.viewer.controls import PANELS
+from fewsplat.viewer import controls, scene_controls
 from fewsplat.viewer.painter import Painter
 from fewsplat.viewer.previews import Preview
 from fewsplat.viewer.server import HOST, LocalServer
@@ -23,8 +23,20 @@ from fewsplat.viewer.stage import DISTANCE, Stage, vertical_fov
 
 log = logging.getLogger(__name__)
 
+PANELS = (
+    controls.display,
+    scene_controls.timeline,
+    scene_controls.lighting,
+    controls.cameras,
+    controls.crop,
+    controls.measure,
+    controls.path,
+)
+"""Each takes the viewer and adds its controls, if the scene has a use for them."""
+
 _MOVING, _STILL = 640, 2048  # the most pixels along a picture's long side
 _SETTLE = 0.25  # seconds without a change, after which the sharp picture is sent
+_TICK = 0.01  # seconds between looks at an animation
 _SNAPSHOT = 0.5  # seconds between pictures of training
 
 
@@ -32,14 +44,16 @@ class Viewer:
     """Serves from construction until `close`. Camera paths are saved under `folder`."""
 
     painter: Painter
+    animation: Callable[[], None] | None = None  # called again and again while it is set
 
     def __init__(self, folder: Path, port: int = 8080) -> None:
         self.folder, self.server = folder, LocalServer(port)
         self.url = f"http://{HOST}:{self.server.get_port()}"
         self._lock, self._wake = threading.RLock(), threading.Event()
-        self._opened, self._closed, self._snapshot_time = False, False, -np.inf
+        self._closed, self._snapshot_time = False, -np.inf
+        self._needs: tuple[object, ...] | None = None  # of the scene that the controls were made for
         self._sent: dict[int, tuple[object, ...]] = {}
-        self._notice = self.server.gui.add_text("Status", "Finding cameras and depth", disabled=True)
+        self.server.gui.add_text("Status", "Finding cameras and depth", disabled=True)
         self.server.scene.set_up_direction("-y")
         self.server.on_client_connect(self._welcome)
         self._thread = threading.Thread(target=self._serve, daemon=True)
@@ -47,20 +61,25 @@ class Viewer:
         log.info("Open %s in a browser", self.url)
 
     def show(self, scene: Scene, previews: Mapping[str, Preview]) -> None:
-        """The first scene sets the stage and the controls; later ones keep the user's choices."""
+        """The first scene sets the stage. Later ones keep the controls, unless they need others."""
+        scene = replace(scene)  # with renderers of its own, since the caller may be rendering too
+        needs = scene.frames, scene.lighting is None
         with self._lock:
-            if self._opened:
+            if needs == self._needs:
                 return self.change(scene=scene, previews=previews)
-            cameras, down, distance = viewpoints(scene)
-            self.painter = Painter(scene, Stage.before(cameras[0], down, distance), previews)
-            self._notice.remove()
+            if self._needs is None:
+                (camera, *_), down, distance = viewpoints(scene)
+                self.painter = Painter(scene, Stage.before(camera, down, distance), previews)
+                self.move(self.server.initial_camera, camera)
+                for client in self.server.get_clients().values():
+                    self.move(client.camera, camera)
+            self.painter, self.animation = Painter(scene, self.painter.stage, previews), None
+            self.server.gui.reset()
+            self.server.scene.remove_click_callback()
             for panel in PANELS:
                 panel(self)
-            self.move(self.server.initial_camera, cameras[0])
-            for client in self.server.get_clients().values():
-                self.move(client.camera, cameras[0])
-            self._opened = True
-            self._wake.set()
+            self._needs = needs
+        self._wake.set()
 
     def watcher(self, previews: Mapping[str, Preview]) -> Callable[[Callable[[], Scene]], None]:
         """For `train`: it takes snapshots only now and then, and only while somebody is looking."""
@@ -125,9 +144,13 @@ class Viewer:
         """Changes that arrive during a render are merged, so the picture never lags by more than one."""
         settled = True
         while not self._closed:
-            settled = not self._wake.wait(None if settled else _SETTLE)
+            with self._lock:
+                if animation := self.animation:
+                    animation()
+            woken = self._wake.wait(_TICK if animation else None if settled else _SETTLE)
+            settled = not (woken or animation)
             self._wake.clear()
-            clients = self.server.get_clients() if self._opened else {}
+            clients = self.server.get_clients() if self._needs else {}
             self._sent = {number: self._send(client, settled) for number, client in clients.items()}
 
     def _send(self, client: viser.ClientHandle, sharp: bool) -> tuple[object, ...]:

@@ -1,5 +1,6 @@
-"""The viewer's panels. Each is a function that adds its controls; to add one, list it in `PANELS`."""
+"""The viewer's panels for any scene."""
 
+from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ from viser.transforms import SO3
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
 from fewsplat.scene.formats import ply
-from fewsplat.scene.scene import Scene
+from fewsplat.scene.scene import Scene, Shot
 from fewsplat.viewer.paths import through, write_path
 from fewsplat.viewer.stage import vertical_fov
 
@@ -24,6 +25,10 @@ _YELLOW, _GREY = (240, 228, 66), (200, 200, 200)
 def _text(value: object) -> str:
     """A file's name may hold bytes that are not text. It only ever goes to controls that show plain text."""
     return str(value).encode(errors="replace").decode()
+
+
+def labels_of(shots: Sequence[Shot]) -> list[str]:
+    return [f"{number}: {_text(shot.name)}" for number, shot in enumerate(shots, 1)]
 
 
 def _frustum(viewer: "Viewer", name: str, camera: Camera, **looks: Any) -> viser.CameraFrustumHandle:
@@ -53,7 +58,7 @@ def cameras(viewer: "Viewer") -> None:
     gui, shots, previews = viewer.server.gui, viewer.painter.scene.shots, viewer.painter.previews
     if not shots:
         return
-    labels = [f"{number}: {_text(shot.name)}" for number, shot in enumerate(shots, 1)]
+    labels = labels_of(shots)
     pictures = [previews[shot.name].pixels if shot.name in previews else None for shot in shots]
     with gui.add_folder("Cameras"):
         choice: Any = gui.add_dropdown("Photo", labels)
@@ -106,7 +111,7 @@ def crop(viewer: "Viewer") -> None:
     def _(event: viser.GuiEvent[Any]) -> None:
         painter = viewer.painter
         content = ply.write(
-            Path("cropped.ply"), Scene(painter.whole[painter.kept], origin=painter.scene.origin)
+            Path("cropped.ply"), Scene(painter.still.gaussians[painter.kept], origin=painter.scene.origin)
         )
         if event.client:
             event.client.send_file_download("cropped.ply", b"".join(content), save_immediately=True)
@@ -167,6 +172,3 @@ def path(viewer: "Viewer") -> None:
             result.value = _text(folder)
         except OSError as error:
             result.value = _text(f"Not saved: {error}")
-
-
-PANELS = [display, cameras, crop, measure, path]

@@ -1,6 +1,6 @@
 """What the viewer draws of a scene. Nothing here needs a browser."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -11,7 +11,7 @@ from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
 from fewsplat.geometry.lookup import sightings
 from fewsplat.raster.harmonics import DC
-from fewsplat.scene.gaussians import Gaussians
+from fewsplat.scene.lighting.light import Component, Light, Lighting
 from fewsplat.scene.renderer import Render, Renderer
 from fewsplat.scene.scene import Scene
 from fewsplat.viewer.pictures import TRUST_COLOURS, depth_picture
@@ -32,23 +32,34 @@ class Painter:
     layer: Layer = "colour"
     backdrop: bool = True
     box: Array | None = None  # (2, 3) lowest and highest corners on the stage; only what is inside is shown
+    frame: int = 0
+    choose_light: Callable[[Lighting], Light] | None = None  # a rule, since training changes the lights
+    component: Component | None = None
 
-    @property
-    def whole(self) -> Gaussians:
-        """The Gaussians before any are hidden. A control for time or light acts here."""
-        return self.scene.gaussians
+    @cached_property
+    def light(self) -> Light | None:
+        return self.choose_light(self.scene.lighting) if self.choose_light and self.scene.lighting else None
+
+    @cached_property
+    def still(self) -> Scene:
+        """The chosen instant and light as plain Gaussians, before any are hidden."""
+        # Trust is stored for the still background alone.
+        instant = replace(self.scene, motion=None) if self.layer == "trust" else self.scene.at(self.frame)
+        return instant.baked(self.light, self.component) if instant.lighting else instant
 
     @cached_property
     def kept(self) -> Array:
-        """(N,) bool."""
-        count = len(self.whole)
-        kept = np.arange(count) < count - (0 if self.backdrop else self.scene.backdrop)
+        """Which of `still`'s Gaussians are shown."""
+        count = len(self.still.gaussians)
+        kept = np.arange(count) < count - (0 if self.backdrop else self.still.backdrop)
         if self.box is not None:
-            places = self.stage.from_world(self.whole.means + self.scene.origin)
+            places = self.stage.from_world(self.still.gaussians.means + self.scene.origin)
             kept &= ((places >= self.box[0]) & (places <= self.box[1])).all(axis=1)
         return kept
 
     def render(self, camera: Camera) -> Render:
+        if self.backdrop and self.box is None and self.layer != "trust":
+            return self.scene.render(camera, self.frame, light=self.light, component=self.component)
         return self._renderer(camera.rebased(self.scene.origin))
 
     def picture(self, camera: Camera) -> Array:
@@ -68,19 +79,18 @@ class Painter:
 
     @cached_property
     def _renderer(self) -> Renderer:
-        shown = self.whole
+        shown = self.still.gaussians
         if self.layer == "trust":
-            grey = 0.5 + DC * shown.harmonics[:, :1].mean(
-                axis=2, keepdims=True
-            )  # so that shapes stay legible
+            # The scene's own brightness keeps its shapes legible.
+            grey = 0.5 + DC * shown.harmonics[:, :1].mean(axis=2, keepdims=True)
             colours = TRUST_COLOURS[self._trust(), None] / np.float32(255) * (0.4 + grey)
             shown = replace(shown, harmonics=(colours - 0.5) / DC)
         return Renderer(shown if self.kept.all() else shown[self.kept], 0.01 * self.scene.unit)
 
     def _trust(self) -> Array:
         """For each Gaussian, the highest trust among the photos' pixels that see it."""
-        solid = self.whole[: len(self.whole) - self.scene.backdrop]
-        trust, render = np.zeros(len(self.whole), np.uint8), Renderer(solid, 0.01 * self.scene.unit)
+        solid = self.still.foreground
+        trust, render = np.zeros(len(self.still.gaussians), np.uint8), Renderer(solid, 0.01 * self.scene.unit)
         for shot in self.scene.shots:
             if preview := self.previews.get(shot.name):
                 camera = shot.camera.resized(*preview.trust.shape[::-1]).rebased(self.scene.origin)

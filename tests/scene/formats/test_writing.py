@@ -111,6 +111,14 @@ def test_a_far_sky_is_drawn_in_and_neither_wraps_nor_blurs_the_rest(tmp_path, ca
     assert splats.likeness(scene, back, scene.shots[0].camera) > 36
 
 
+@pytest.mark.parametrize("suffix", ["spz", "sog"])
+def test_gaussians_of_no_size_keep_their_arrangement(tmp_path, suffix):
+    g = splats.scene(0).gaussians[::20]
+    back = Scene.load(exported(Scene(replace(g, log_scales=g.log_scales - 30)), tmp_path / f"a.{suffix}"))
+    shapes = [(m - m.mean(axis=0)) / m.std(axis=0) for m in (g.means, back.gaussians.means)]
+    np.testing.assert_allclose(*shapes, atol=0.01)
+
+
 def test_colours_beyond_a_format_are_reported(tmp_path, caplog):
     g = splats.scene(1).gaussians[:10]
     Scene(replace(g, harmonics=g.harmonics + np.float32(2))).export(tmp_path / "a.spz")

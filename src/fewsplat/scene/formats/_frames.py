@@ -13,8 +13,9 @@ log = logging.getLogger(__name__)
 
 
 def grain(g: Gaussians) -> float:
-    """The size of a fine Gaussian, which is what positions must be exact to."""
-    return float(np.exp(np.percentile(g.log_scales.max(axis=1), 25)))
+    """The size of a fine Gaussian, which is what positions must be exact to; never a mere point."""
+    spread = np.median(np.abs(g.means - np.median(g.means, axis=0).astype(np.float64)).max(axis=1))
+    return float(max(np.exp(np.percentile(g.log_scales.max(axis=1), 25)), 1e-4 * spread))
 
 
 def moved(g: Gaussians, centre: Array, unit: float) -> Gaussians:

@@ -67,7 +67,7 @@ def write(path: Path, scene: "Scene") -> bytes:
     if bands := g.harmonics.shape[1] - 1:
         # A palette of about 12 bytes a Gaussian keeps the file under an eighth of a PLY.
         size = min(len(g), _TOP + 1, max(_ACROSS, 4 * len(g) // bands))
-        entries, labels = palette(g.harmonics[:, 1:].reshape(len(g), -1), size)
+        entries, labels = palette(g.harmonics[:, 1:].reshape(len(g), -1).clip(-1e6, 1e6), size)
         book, indices = codebook(entries)
         names = ["shN_centroids.webp", "shN_labels.webp"]
         meta["shN"] = {"count": len(entries), "bands": g.degree, "codebook": book.tolist(), "files": names}
