@@ -24,7 +24,9 @@ from fewsplat.capture.sensor import read_sensor, resampled
 from fewsplat.capture.sensor_settings import SensorSettings
 from fewsplat.capture.sensor_values import in_metres, read_values
 from fewsplat.capture.settings import CaptureSettings
+from fewsplat.depth.completion.cells import pool
 from fewsplat.depth.completion.complete import complete, open_method
+from fewsplat.depth.completion.enlarge import enlarge
 from fewsplat.depth.completion.learn import sensors
 from fewsplat.depth.completion.shape import aligned_prior
 from fewsplat.depth.estimate import estimate_priors
@@ -32,7 +34,7 @@ from fewsplat.depth.mono.sources import open_source
 from fewsplat.depth.prior import VERIFIED
 from fewsplat.geometry.arrays import Array
 
-Row = Literal["sets", "sweeps", "outliers", "prior", "real", "speed", "fit", "fill"]
+Row = Literal["sets", "sweeps", "outliers", "prior", "real", "speed", "fit", "fill", "prompt"]
 Completer = Callable[["Frame", Array], Array]
 TUNED_ON = ("diningroom", "kitti_object", "redkitchen", "stereo_sensor")
 TUNED_ON += ("middlebury_jadeplant", "middlebury_motorcycle", "middlebury_piano")
@@ -196,6 +198,23 @@ def with_prior(folder: Path, weights: str | None) -> None:
         say(name or "network", "mean of 10", *np.mean(errors, axis=0))
 
 
+def with_prompt(sets: dict[str, list[Frame]], weights: str | None) -> None:
+    """For `--weights` of the prompt or paper model: its foundation aligned alone, and the whole model."""
+    from fewsplat.depth.completion.learn.examples import stacked
+
+    network = open_method(weights)
+
+    def alone(frame: Frame, sparse: Array) -> Array:
+        cells = pool(frame.photo.pixels, sparse, None)
+        aligned = network.depths(stacked([cells], network.device))[1][0].detach().cpu().numpy()
+        return enlarge(np.log(aligned * cells.unit), cells.picture, frame.photo.pixels)
+
+    say("share of linear at 500 points", "foundation alone", "with the prompt")
+    methods = [interpolate, alone, completer(weights)]
+    errors = np.array([scores(each, partial(drawn, 500), methods) for each in sets.values()])
+    say(weights, *(errors[:, 1:] / errors[:, :1]).mean(axis=0))
+
+
 def real_sensors(root: Path, methods: list[Completer]) -> None:
     say("frame", "linear", "no network", "network")
     for name, folder, unit in ("kitti_completion", "velodyne_raw", 256), ("tof", "lowres", None):
@@ -260,12 +279,12 @@ def stereo_holes(root: Path, weights: str | None) -> None:
 
 def main(
     data: tyro.conf.Positional[Path],
-    rows: tuple[Row, ...] = get_args(Row),
+    rows: tuple[Row, ...] = get_args(Row)[:-1],
     weights: str | None = None,
     most: int = 1000,
     plot: Path | None = None,
 ) -> None:
-    """Print the chosen tables. `most` caps the frames of a set; sweeps and outliers take two."""
+    """Print the chosen tables. `most` caps the frames of a set; sweeps, outliers and prompt take two."""
     logging.basicConfig(level=logging.ERROR)
     root, methods = data / "rgbd", [interpolate, completer("none"), completer(weights)]
 
@@ -280,6 +299,7 @@ def main(
         "real": lambda: real_sensors(root, methods),
         "speed": lambda: speed(frames(root / "redkitchen", 1)[0], methods),
         "fit": lambda: fits(root),
+        "prompt": lambda: with_prompt(sets(2), weights),
         "fill": lambda: stereo_holes(root, weights),
     }
     for row in rows:

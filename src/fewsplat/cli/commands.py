@@ -10,7 +10,8 @@ from fewsplat.depth.completion.settings import CompleteSettings, LearnSettings
 from fewsplat.pipeline.options import DepthOptions, FitOptions, LightOptions
 
 Input = Annotated[
-    Positional[Path], arg(metavar="INPUT", help="A folder of photos, a video, or a video or frame folder for each camera.")
+    Positional[Path],
+    arg(metavar="INPUT", help="A folder of photos, a video, or a video or frame folder for each camera."),
 ]
 Fitted = Annotated[Positional[Path], arg(metavar="OUT", help="The folder that `fit` wrote, or a splat file.")]
 Folder = Annotated[Path, arg(aliases=["-o"], metavar="DIR", help="The folder to write.")]

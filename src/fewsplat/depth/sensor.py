@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -19,8 +18,6 @@ from fewsplat.depth.prior import PROPOSED, VERIFIED, DepthPrior
 from fewsplat.geometry.arrays import Array
 from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.progress import track
-
-T = SimpleNamespace(agree=0.02, ramp=0.04, stereo=0)
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +68,7 @@ def with_sensor(
             "if the cameras are metric, state the sensor's unit with --depth-scale", metres,
         )  # fmt: skip
     for i, (depth, measured) in sensed.items():
-        priors[i] = _prior(photos[i], depth / np.float32(unit), measured, priors[i])
+        priors[i] = _prior(photos[i], depth / np.float32(unit), measured)
     return capture, priors
 
 
@@ -95,15 +92,8 @@ def _metres_a_unit(sensed: Mapping[int, tuple[Array, Array]], stereo: Sequence[D
     return None
 
 
-def _prior(photo: Photo, depth: Array, measured: Array, stereo: DepthPrior) -> DepthPrior:
-    confirmed = (stereo.trust == VERIFIED) & (np.abs(stereo.depth - depth) < T.agree * depth)
-    if T.stereo:
-        depth = np.where(
-            (stereo.trust == VERIFIED) & ~measured & (np.abs(stereo.depth - depth) < T.stereo * depth),
-            stereo.depth,
-            depth,
-        )
-    trust = np.where(measured | confirmed, np.uint8(VERIFIED), np.uint8(PROPOSED))
+def _prior(photo: Photo, depth: Array, measured: Array) -> DepthPrior:
+    trust = np.where(measured, np.uint8(VERIFIED), np.uint8(PROPOSED))
     if photo.mask is not None:
         trust *= photo.mask
     return DepthPrior(depth * (trust > 0), trust, normals_of(depth, photo.camera))
