@@ -40,6 +40,7 @@ def _by_flow(scene: Scene, photo: Photo, camera: Camera) -> Camera:
         )
         used = np.zeros(wanted.shape, bool)
         used[4::8, 4::8] = render.alpha[4::8, 4::8] > 0.9
+        used &= True if photo.mask is None else photo.mask
         if used.sum() < 12:
             break
         points = camera.posed(np.eye(4)).unproject(grid[used], render.depth[used])

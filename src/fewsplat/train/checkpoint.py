@@ -16,7 +16,7 @@ def save_checkpoint(path: Path, trainer: Trainer) -> None:
     table = trainer.table
     arrays = {_COLUMN + name: column[:, : table.count] for name, column in table.columns.items()}
     arrays |= {"poses": trainer.poses.parameters.state, "composition": trainer.composition.parameters.state}
-    arrays |= {"losses": np.array(trainer.losses)}
+    arrays |= {"losses": np.array(trainer.losses)} | trainer.extras
     write_tensors(path, FORMAT_VERSION, arrays, {"random": trainer.random.bit_generator.state})
 
 
@@ -29,5 +29,7 @@ def load_checkpoint(path: Path, trainer: Trainer) -> None:
     )
     trainer.poses.parameters.state[:] = arrays["poses"]
     trainer.composition.parameters.state[:] = arrays["composition"]
+    for name, values in trainer.extras.items():
+        values[:] = arrays[name]
     trainer.losses = arrays["losses"].tolist()
     trainer.random.bit_generator.state = about["random"]

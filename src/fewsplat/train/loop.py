@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fewsplat.capture.photo import Capture, Distortion
+from fewsplat.capture.photo import Capture, Distortion, Photo
 from fewsplat.depth.prior import DepthPrior
+from fewsplat.geometry.arrays import Array
 from fewsplat.runtime.progress import track
 from fewsplat.scene.scene import Scene, Shot
 from fewsplat.train import structure
@@ -57,18 +58,9 @@ def train(
         trainer.table.sort()
 
     def scene(backdrop: int = 0) -> Scene:
-        shots = tuple(
-            Shot(
-                photo.name,
-                space.camera_in_world(trainer.poses.camera(index)),
-                photo.source.distortion if photo.source else Distortion(),
-                tuple(np.exp(exposure.parameters.values[index]).tolist()),
-            )
-            for index, photo in enumerate(photos)
-        )
         return Scene(
             space.gaussians_in_world(gaussians(trainer.table)),
-            shots,
+            shots_of(photos, space, trainer.poses, exposure.parameters.values),
             space.offset,
             space.unit,
             backdrop=backdrop,
@@ -78,7 +70,7 @@ def train(
     optimise(
         trainer,
         views,
-        seeder,
+        lambda: restructure_still(trainer, views, seeder, settings),
         Schedule(steps, len(views), settings.seed),
         settings,
         checkpoint,
@@ -92,10 +84,22 @@ def train(
     return scene(behind.count), trainer.losses
 
 
+def shots_of(photos: Sequence[Photo], space: Workspace, poses: Poses, log_gains: Array) -> tuple[Shot, ...]:
+    return tuple(
+        Shot(
+            photo.name,
+            space.camera_in_world(poses.camera(index)),
+            photo.source.distortion if photo.source else Distortion(),
+            tuple(np.exp(log_gains[index]).tolist()),
+        )
+        for index, photo in enumerate(photos)
+    )
+
+
 def optimise(
     trainer: Trainer,
     views: Sequence[View],
-    seeder: Seeder,
+    restructure: Callable[[], None],
     schedule: Schedule,
     settings: TrainSettings,
     checkpoint: Path | None = None,
@@ -105,16 +109,18 @@ def optimise(
     saved, left = time.monotonic(), range(len(trainer.losses), schedule.steps)
     for step in track(left, "Training", len(left)):
         if schedule.restructures(step):
-            _restructure(trainer, views, seeder, settings)
+            restructure()
         rates = schedule.rates(step) | ({} if settings.refine_poses else {"poses": 0.0})
         trainer.step(views[schedule.view(step)], rates, DEPTH_WEIGHT * settings.depth_loss)
+        stepped()
         if checkpoint and time.monotonic() - saved > CHECKPOINT_SECONDS:
             save_checkpoint(checkpoint, trainer)
             saved = time.monotonic()
-        stepped()
 
 
-def _restructure(trainer: Trainer, views: Sequence[View], seeder: Seeder, settings: TrainSettings) -> None:
+def restructure_still(
+    trainer: Trainer, views: Sequence[View], seeder: Seeder, settings: TrainSettings
+) -> None:
     if settings.prune:
         for view in views:
             structure.judge(trainer, view)

@@ -12,6 +12,8 @@ class TrainSettings:
     """Seed of every random choice."""
     sh_degree: Literal[0, 1, 2, 3] | None = None
     """Degree of view-dependent colour. By default it follows the number of photos."""
+    lighting: Literal["none", "outdoor", "unconstrained"] = "none"
+    """For photos from different days: outdoor splits colour into reflectance, sun, shadow and sky; unconstrained is its slow baseline."""
     refine_poses: bool = True
     """Refine the cameras along with the Gaussians."""
     exposure: bool = True

@@ -23,6 +23,7 @@ class Trainer:
         self.table, self.appearance, self.composition, self.poses = table, appearance, composition, poses
         self.random = np.random.default_rng(seed)
         self.losses: list[float] = []
+        self.extras: dict[str, Array] = {}  # whatever else the links change in place, for checkpoints
         self.rasteriser = Rasteriser()
         self._photometric, self._buffer = Photometric(), Buffers()
 

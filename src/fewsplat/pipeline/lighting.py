@@ -1,0 +1,63 @@
+"""What the commands do with a scene's lighting."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fewsplat.capture.colmap_files import find_model, read_model
+from fewsplat.capture.decode import read_photo
+from fewsplat.capture.photo import stem
+from fewsplat.capture.place import place
+from fewsplat.geometry.arrays import Array
+from fewsplat.pipeline.options import LightOptions
+from fewsplat.runtime.errors import InputError
+from fewsplat.scene.lighting.light import COMPONENTS, Light
+from fewsplat.scene.lighting.shading import DIRECTION, SKY, SUN
+from fewsplat.scene.scene import Scene
+from fewsplat.train.lighting.new_light import fit_light
+
+
+def chosen_light(scene: Scene, options: LightOptions, cameras: str | Path | None) -> Light | None:
+    """The light that the options ask for; None if they ask for nothing."""
+    if options == LightOptions():
+        return None
+    light = scene.light() if options.light is None else _light_of(scene, options.light, cameras)
+    if options.to_light is not None:
+        other = _light_of(scene, options.to_light, cameras)
+        light = light.blended(other, 0.5 if options.blend is None else options.blend)
+    return light if options.sun is None else scene.relighter.lighting.with_sun(light, *options.sun)
+
+
+def _light_of(scene: Scene, name: str | Path, cameras: str | Path | None) -> Light:
+    """A training photo's, by its stem or file; or that of another file, whose camera is in the model `cameras`."""
+    path = Path(name)
+    trained = next((known for known in (str(name), path.stem) if known in scene.cameras), None)
+    if trained or not (scene.lighting and path.is_file()):
+        return scene.light(trained or str(name))
+    model = find_model(Path(cameras)) if cameras else None
+    given = [image for image in (read_model(model) if model else ()) if stem(image.name) == path.stem]
+    if not (model and given):
+        raise InputError(
+            f"{path} was not trained on, so its light needs its camera; "
+            f"pass --cameras with a COLMAP model that has an image named {path.stem}"
+        )
+    size = max(max(shot.camera.width, shot.camera.height) for shot in scene.shots)
+    photo = replace(read_photo(path, path.name, size), name=given[0].name)
+    return fit_light(scene, place([photo], {given[0].name: given[0]}, model)[0])
+
+
+def component_pictures(scene: Scene, index: int) -> dict[str, Array]:
+    """The four components from one shot's camera, in its light."""
+    shot = scene.shots[index]
+    names = COMPONENTS if scene.lighting else ()
+    return {name: scene.render(shot.camera, light=shot.stem, component=name).pixels for name in names}
+
+
+def light_facts(scene: Scene, index: int) -> dict[str, Any]:
+    """For a photo's entry in report.json."""
+    if scene.lighting is None or scene.lighting.weights is not None:
+        return {}
+    values = scene.lighting.lights[index].values
+    azimuth, elevation = (round(float(a), 1) for a in scene.lighting.compass.angles(values[DIRECTION]))
+    sun, sky = (values[part].round(3).tolist() for part in (SUN, SKY))
+    return {"light": {"azimuth": azimuth, "elevation": elevation, "sun": sun, "sky": sky}}

@@ -1,0 +1,1 @@
+"""Fitting reflectance and each photo's light, as links of the one training loop."""

@@ -1,0 +1,182 @@
+"""The light that best explains the colours of known surfaces.
+
+Shadows give the sun's direction no gradient, so it is searched for. The rest is least squares.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fewsplat.geometry.arrays import Array
+from fewsplat.geometry.camera import Camera
+from fewsplat.kernels.lanes import LANES
+from fewsplat.kernels.memory import zeros
+from fewsplat.raster.inputs import as_column
+from fewsplat.scene.lighting.relight import unblended
+from fewsplat.scene.lighting.shading import (
+    BLACK,
+    DIRECTION,
+    LEAN,
+    NORMAL,
+    OPENNESS,
+    SKY,
+    SUN,
+    VALUES,
+    VISIBILITY,
+    shade,
+    to_linear,
+)
+from fewsplat.scene.lighting.shadows import Shadows
+from fewsplat.scene.lighting.sky import HORIZON, Compass, spiral
+
+SAMPLES = 6000  # points that a light is fitted to
+CASTERS = 25_000  # Gaussians that cast shadows during a search
+MAX_LEAN = 0.9  # under 1, so that no surface gets negative light
+FEWEST = 4 * LANES
+STRENGTHS = np.array([0.02, 0.5, 1.2, 2.2, 3.6, 6], np.float32)  # of a sun, over the sky
+SPREAD = 0.25  # the error in log brightness from which a point counts less in a search
+_SUNS = 240  # over the whole sphere: 13 degrees apart
+_OUTLIER = 0.06  # the error in colour from which a point counts less
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Points of known surface, and their colours in one photo: columns without padding."""
+
+    points: Array  # (3, M)
+    surface: Array  # (8, M)
+    colours: Array  # (3, M) sRGB in 0 to 1
+
+    @classmethod
+    def of(cls, image: Array, camera: Camera, pixels: Array, usable: Array) -> Self:
+        """From the rasteriser's planes and the photo that they should explain."""
+        y, x = np.nonzero(usable & (image[-1, : camera.height, : camera.width] > 0.8))
+        chosen = evenly(len(y))
+        y, x = y[chosen], x[chosen]
+        planes = image[:, y, x]
+        points = camera.unproject(np.stack([x, y], axis=1) + 0.5, planes[-2] / planes[-1])
+        return cls(as_column(points), unblended(planes), as_column(pixels[y, x] / 255))
+
+
+def evenly(count: int, most: int = SAMPLES) -> Array:
+    """Indices below `count`, in whole vectors."""
+    return np.linspace(0, count - 1, min(count, most) // LANES * LANES).astype(int)
+
+
+def overcast(compass: Compass) -> Array:
+    """The light under which a surface looks like its reflectance."""
+    light = np.zeros(VALUES)
+    light[SKY], light[DIRECTION] = 1, compass.direction(180, 45)
+    return light
+
+
+def suns(compass: Compass) -> Array:
+    """The directions that a search starts from."""
+    azimuths, elevations = spiral(_SUNS)
+    return compass.direction(azimuths[elevations > 0], elevations[elevations > 0])
+
+
+def sunlight(shadows: Shadows, directions: Array, points: Array, surface: Array) -> Array:
+    """(K, M): how much a unit sun in each of K directions casts on each point."""
+    normals = surface[NORMAL:OPENNESS]
+    facing = np.maximum(directions.astype(np.float32) @ normals, 0) / np.linalg.norm(normals, axis=0).clip(
+        0.01
+    )
+    return facing * np.stack([shadows(direction, points, normals) for direction in directions])
+
+
+def log_shadings(cast: Array) -> Array:
+    """For each of STRENGTHS and, within it, each row of `sunlight`: the logarithm of the light over the sky's."""
+    return np.log1p(STRENGTHS[:, None, None] * cast).reshape(-1, cast.shape[1])
+
+
+def log_brightness(linear: Array) -> Array:
+    """Of (3, M) colours, with a floor under which a photo shows only noise."""
+    grey = linear.mean(axis=0, dtype=np.float32)
+    return np.log(grey + 0.03 * grey.mean() + np.float32(1e-5))
+
+
+def sky_basis(surface: Array) -> Array:
+    """(4, M) orthonormal rows that span what exposure and an uneven sky can do to log brightness.
+
+    A search ignores that part of the error. Reflectance could hide it too, and would then confirm a wrong sun.
+    """
+    terms = np.vstack([np.ones_like(surface[:1]), surface[NORMAL:OPENNESS]])
+    return np.linalg.qr(terms.T)[0].T.astype(np.float32)
+
+
+def misfits(samples: Samples, cast: Array) -> Array:
+    """For each row of `sunlight`, the robust error that is left by the best strength of sun."""
+    surface, basis = samples.surface, sky_basis(samples.surface)
+    wanted = log_brightness(to_linear(samples.colours)) - log_brightness(
+        to_linear(surface[:3]) * surface[OPENNESS]
+    )
+    errors = wanted - log_shadings(cast)
+    errors -= errors @ basis.T @ basis
+    errors -= errors.clip(-SPREAD, SPREAD) @ basis.T @ basis
+    return np.log1p((errors / SPREAD) ** 2).mean(axis=1).reshape(len(STRENGTHS), -1).min(axis=0)
+
+
+def refine_sun(
+    samples: Samples, shadows: Shadows, compass: Compass, start: Array, steps: tuple[float, ...]
+) -> Array:
+    """The best direction near `start`: for each step, in degrees, it and four around it are tried."""
+    best = start
+    for turn, step in enumerate(steps):
+        across = np.cross(best, np.eye(3)[np.abs(best).argmin()])
+        across /= np.linalg.norm(across)
+        angles = np.pi * (np.arange(4) / 2 + turn / 4)[:, None]
+        around = best + np.radians(step) * (np.cos(angles) * across + np.sin(angles) * np.cross(best, across))
+        around = around[compass.angles(around)[1] > HORIZON]
+        tried = np.vstack([best, around / np.linalg.norm(around, axis=1, keepdims=True)])
+        best = tried[misfits(samples, sunlight(shadows, tried, samples.points, samples.surface)).argmin()]
+    return best
+
+
+def fit_colours(samples: Samples, light: Array, compass: Compass, black: bool = True) -> Array:
+    """The light with all but its sun's direction fitted, by damped Gauss-Newton steps on a robust error."""
+    free, light = BLACK.stop if black else BLACK.start, light.copy()
+    level = (to_linear(samples.colours).mean(axis=1) + 1e-4) / to_linear(samples.surface[:3]).mean(
+        axis=1
+    ).clip(1e-3)
+    light[SUN], light[SKY], light[LEAN], light[BLACK] = 0.5 * level, 0.7 * level, 0.3 * compass.up, 0
+    units = np.concatenate([level, level, np.ones(3), np.full(3, 0.3)])[:free]
+    # A faint pull to a white, weak sun and an even sky settles what the surfaces leave open.
+    pull, rest = np.diag(np.repeat([1e-5, 1e-6, 1e-4, 1e-3], 3)), np.zeros(BLACK.stop)
+    pull[SUN, SUN] += 1e-4 * (np.eye(3) - 1 / 3)
+    pull, rest[SKY], rest[LEAN] = pull[:free, :free], level, 0.3 * compass.up
+    for _ in range(8):
+        drawn = shade(samples.surface, light)
+        nudges = light + 0.02 * np.eye(VALUES)[:free] * units[:, None]
+        slopes = np.stack([(shade(samples.surface, nudged) - drawn).ravel() / 0.02 for nudged in nudges])
+        errors = samples.colours - drawn
+        trust = np.tile(1 / (1 + (errors * errors).mean(axis=0) / _OUTLIER**2), 3)
+        weighted = slopes * (trust / trust.sum())
+        slope = weighted @ errors.ravel() + pull @ ((rest[:free] - light[:free]) / units)
+        moving = (light[:free] > 0) | (slope > 0) | (np.arange(free) >= SKY.stop)
+        curvature = (weighted @ slopes.T + pull + 2e-5 * np.eye(free))[np.ix_(moving, moving)]
+        light[:free][moving] += units[moving] * np.linalg.solve(curvature, slope[moving]).clip(-1, 1)
+        constrain(light)
+    return light
+
+
+def constrain(light: Array) -> None:
+    light[: SKY.stop] = np.maximum(light[: SKY.stop], 0)
+    light[LEAN] /= max(1, float(np.linalg.norm(light[LEAN])) / MAX_LEAN)
+
+
+def solve_light(samples: Samples, shadows: Shadows, compass: Compass) -> Array:
+    """With no guess to start from."""
+    light, tried = overcast(compass), suns(compass)
+    best = tried[misfits(samples, sunlight(shadows, tried, samples.points, samples.surface)).argmin()]
+    light[DIRECTION] = refine_sun(samples, shadows, compass, best, (7, 5, 3, 2, 1))
+    return fit_colours(shadowed(samples, shadows, light), light, compass)
+
+
+def shadowed(samples: Samples, shadows: Shadows, light: Array) -> Samples:
+    """The samples with the visibility of that light's sun."""
+    surface = zeros(samples.surface.shape)
+    surface[:] = samples.surface
+    surface[VISIBILITY] = shadows(light[DIRECTION], samples.points, surface[NORMAL:OPENNESS])
+    return Samples(samples.points, surface, samples.colours)
