@@ -82,7 +82,7 @@ def find_photos(root: Path) -> dict[str, Path]:
     paths = files(folder)
     if folder != root or not paths:
         stems = {path.stem for path in paths}
-        for subfolder in _subfolders(folder):
+        for subfolder in subfolders(folder):
             nested = list(_walk(subfolder))
             if nested and {path.stem for path in nested} <= stems:
                 log.warning("Left out %s: it repeats the names of the photos beside it", subfolder)
@@ -92,7 +92,7 @@ def find_photos(root: Path) -> dict[str, Path]:
     return {path.relative_to(folder).as_posix(): path for path in paths if path not in masks}
 
 
-def _subfolders(folder: Path) -> Iterator[Path]:
+def subfolders(folder: Path) -> Iterator[Path]:
     for path in entries(folder):
         wanted = path.is_dir() and folded(path.name) not in _NOT_PHOTO_FOLDERS
         if wanted and not any((path / name).exists() for name in _OUTPUT_FILES):
@@ -101,7 +101,7 @@ def _subfolders(folder: Path) -> Iterator[Path]:
 
 def _walk(folder: Path, depth: int = 3) -> Iterator[Path]:
     yield from files(folder)
-    for subfolder in _subfolders(folder) if depth else ():
+    for subfolder in subfolders(folder) if depth else ():
         yield from _walk(subfolder, depth - 1)
 
 

@@ -38,7 +38,7 @@ def frame_index(name: str, path: Path) -> int:
 
 def choose_frames(path: Path) -> list[int]:
     """The indices of sharp frames that span the clip."""
-    count = _count_frames(path)
+    count = len(frame_times(path))
 
     def thumbnails() -> Iterator[tuple[float, Array]]:
         size = None
@@ -56,7 +56,7 @@ def choose_frames(path: Path) -> list[int]:
 def read_frames(path: Path, names: list[str], cap: int) -> Iterator[Photo]:
     """The named frames, upright and in sRGB, in order of time."""
     wanted = {frame_index(name, path): name for name in names}
-    with _opened(path) as stream:
+    with opened(path) as stream:
         pixel_aspect = float(stream.sample_aspect_ratio or 1)
     index = -1
     for index, frame in enumerate(_frames(path)):
@@ -68,7 +68,7 @@ def read_frames(path: Path, names: list[str], cap: int) -> Iterator[Photo]:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def opened(path: Path) -> Iterator[Any]:
     """The video stream. A decoder's failure inside the block becomes an InputError."""
     import av
 
@@ -91,27 +91,29 @@ def _damaged(path: Path, cause: object) -> InputError:
     return InputError(f"{path} cannot be read as a video ({cause}); copy or export it again")
 
 
-def _count_frames(path: Path) -> int:
-    """Count without decoding, so that a clip that is too long or cut short is refused at once."""
-    with _opened(path) as stream:
-        count, end, container = 0, 0.0, stream.container
+def frame_times(path: Path) -> Array:
+    """Each frame's time in seconds, found without decoding, so that a long or cut clip is refused at once."""
+    with opened(path) as stream:
+        stamps, end, container = [], 0.0, stream.container
         for packet in container.demux():
             if packet.pts is not None:
                 end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
             if packet.stream.index == stream.index and packet.size:
-                count += not packet.is_discard
+                stamps += [] if packet.is_discard else [packet.pts]
                 if packet.is_corrupt:
                     raise _damaged(path, "it is cut short or damaged")
-            if count > MAX_FRAMES:
+            if len(stamps) > MAX_FRAMES:
                 raise InputError(f"{path} has over {MAX_FRAMES} frames, which is the limit; trim it")
         stated = (container.duration or 0) / 1e6
-        if not count or 0 < end < 0.9 * stated - 0.1:
+        if not stamps or 0 < end < 0.9 * stated - 0.1:
             raise _damaged(path, f"it ends after {end:.1f} of {stated:.1f} s")
-    return count
+        if None in stamps:
+            return np.arange(len(stamps)) / float(stream.average_rate or 30)
+        return np.sort(stamps) * float(stream.time_base)
 
 
 def _frames(path: Path) -> Iterator[Any]:
-    with _opened(path) as stream:
+    with opened(path) as stream:
         stream.thread_type = "AUTO"
         frame = None
         for frame in stream.container.decode(stream):

@@ -15,10 +15,10 @@ def psnr(render: Array, photo: Array, mask: Array | None = None) -> float:
     )
 
 
-def ssim(render: Array, photo: Array, mask: Array | None = None) -> float:
+def ssim(render: Array, photo: Array, mask: Array | None = None, data_range: float = 1) -> float:
     """With an 11x11 Gaussian window, over the windows that lie inside the picture. Masked pixels are black in both."""
     keep = np.ones(photo.shape[:2], bool) if mask is None else mask
-    x, y = (picture * (keep[..., None] / 255) for picture in (render, photo))
+    x, y = (picture * (keep[..., None] / (255 * data_range)) for picture in (render, photo))
     values = similarity(
         *(cv2.sepFilter2D(part, -1, WINDOW, WINDOW) for part in (x, y, x * x + y * y, x * y))
     )[0]

@@ -1,6 +1,6 @@
 """Which photos are scored, and from which cameras."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import numpy as np
 from fewsplat.capture.calibrate import with_camera
 from fewsplat.capture.folder import natural
 from fewsplat.capture.load import list_views, load_capture
-from fewsplat.capture.photo import Photo
+from fewsplat.capture.photo import Capture, Photo
 from fewsplat.capture.settings import CaptureSettings
 from fewsplat.evaluate.cameras import camera_errors, carry
 from fewsplat.evaluate.metrics import psnr
@@ -37,7 +37,24 @@ def trials(
     size = max(
         (max(shot.camera.width, shot.camera.height) for shot in scene.shots), default=CaptureSettings.size
     )
-    capture = load_capture(source, CaptureSettings(tuple(views), size, masks=masks))
+    return placed(
+        scene,
+        source,
+        views,
+        available,
+        lambda stems: load_capture(source, CaptureSettings(tuple(stems), size, masks=masks)),
+    )
+
+
+def placed(
+    scene: Scene,
+    source: Path,
+    views: Sequence[str],
+    available: Sequence[str],
+    load: Callable[[Sequence[str]], Capture],
+) -> tuple[list[Trial], dict[str, float]]:
+    """As `trials`, for an input whose `available` stems `load` reads."""
+    capture = load(views)
     if capture.posed and not scene.solved:
         return [Trial(photo, [scene.cameras.get(photo.stem, photo.camera)]) for photo in capture.photos], {}
     if not scene.shots:
@@ -48,7 +65,7 @@ def trials(
     if not capture.posed or len(shots) < 2:
         return [_unposed(scene, photo) for photo in capture.photos], {}
 
-    known = load_capture(source, CaptureSettings(tuple(shots), size, masks=masks)).photos
+    known = load(list(shots)).photos
     true, solved = [photo.camera for photo in known], [shots[photo.stem].camera for photo in known]
     # The scene's shape has absorbed any error in its focal length, so test cameras need the same error.
     zoom = float(np.mean([s.fx / t.fx for s, t in zip(solved, true, strict=True)]))

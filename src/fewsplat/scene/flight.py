@@ -8,6 +8,7 @@ import numpy as np
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera, rigid
 from fewsplat.runtime.files import replacing
+from fewsplat.scene.motion import Motion
 
 FPS = 30
 
@@ -30,6 +31,15 @@ def flight(cameras: Sequence[Camera], distance: float) -> list[Camera]:
     rise = min(0.03, 0.15 * along[-1]) * np.sin(phase)  # so that the way back is not the way there
     centres = distance * (path[:, :3] - turns[:, 2] - rise[:, None] * turns[:, 1])
     return [lens.posed(rigid(turn, -turn @ centre)) for turn, centre in zip(turns, centres, strict=True)]
+
+
+def playing(path: Sequence[Camera], motion: Motion) -> list[tuple[Camera, float]]:
+    """Cameras and times, at life's speed. The path or the clip, whichever is shorter, repeats."""
+    times = np.arange(motion.frames.start, motion.frames[-1] + 1e-3, motion.fps / FPS).clip(
+        max=motion.frames[-1]
+    )
+    count = -(-len(path) // len(times)) * len(times)
+    return [(path[i % len(path)], float(times[i % len(times)])) for i in range(count)]
 
 
 def _chain(points: Array) -> list[int]:

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from fewsplat.geometry.arrays import Array
 
 
@@ -32,3 +34,11 @@ class Gaussians:
     def degree(self) -> int:
         """Of the spherical harmonics."""
         return math.isqrt(self.harmonics.shape[1]) - 1
+
+
+def joined(first: Gaussians, second: Gaussians) -> Gaussians:
+    """One after the other, with the harmonics that either lacks at zero."""
+    *shapes, harmonics = zip(vars(first).values(), vars(second).values(), strict=True)
+    bands = max(part.shape[1] for part in harmonics)
+    padded = [np.pad(part, ((0, 0), (0, bands - part.shape[1]), (0, 0))) for part in harmonics]
+    return Gaussians(*map(np.concatenate, (*shapes, padded)))

@@ -1,0 +1,1 @@
+"""Several fixed cameras that recorded the same moment."""

@@ -1,0 +1,120 @@
+"""One camera's frames, and which inputs hold several cameras."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from fewsplat.capture import video
+from fewsplat.capture.colmap_files import find_model, read_model
+from fewsplat.capture.decode import read_photo
+from fewsplat.capture.folder import VIDEO_SUFFIXES, child, files, natural, photo_folder, subfolders
+from fewsplat.capture.photo import Photo, stem
+from fewsplat.geometry.arrays import Array
+from fewsplat.runtime.errors import InputError
+
+FOLDER_FPS = 30.0
+"""The rate taken for folders of frames, which state none."""
+TECHNICOLOR = "cameras_parameters.txt"
+
+
+@dataclass(frozen=True, eq=False)
+class Feed:
+    name: str  # of the video or the folder
+    path: Path
+    pictures: tuple[Path, ...] = ()  # in order of time; none for a video
+
+    @property
+    def stem(self) -> str:
+        return stem(self.name)
+
+    def read(self, indices: Sequence[int], size: int) -> Iterator[Photo]:
+        """The frames at ascending `indices`, decoded as they are asked for, under the camera's name."""
+        if self.pictures:
+            photos: Iterator[Photo] = (read_photo(self.pictures[i], self.name, size) for i in indices)
+        else:
+            photos = video.read_frames(self.path, list(map(video.frame_name, indices)), size)
+        return (replace(photo, name=self.name, device=(self.name,)) for photo in photos)
+
+    @property
+    def numbers(self) -> list[int]:
+        """The frame numbers in the pictures' names, or else their places."""
+        digits = [re.findall(r"\d+", path.stem) for path in self.pictures]
+        if len(set(map(len, digits))) == 1:
+            varying = [part for part in zip(*digits, strict=True) if len(set(part)) > 1]
+            if len(varying) == 1 and (np.diff(numbers := list(map(int, varying[0]))) > 0).all():
+                return numbers
+        return list(range(len(digits)))
+
+
+def find_feeds(root: Path) -> list[Feed]:
+    """The cameras of a recording, in natural order; none if `root` is some other input."""
+    with suppress(OSError):
+        feeds = _videos(root) or _technicolor(root) or _folders(root)
+        return feeds if len(feeds) > 1 else []
+    return []
+
+
+def frame_times(feeds: Sequence[Feed]) -> list[Array]:
+    """Seconds, by each camera's own clock. Folders whose numbers overlap share one, so gaps keep their length."""
+    numbers = {feed: np.array(feed.numbers) for feed in feeds if feed.pictures}
+    shared = min(n[0] for n in numbers.values()) if numbers and _overlap(list(numbers)) else None
+    step = min((np.median(np.diff(n)) for n in numbers.values() if len(n) > 1), default=1)
+    times = []
+    for feed in feeds:
+        if feed in numbers:
+            times.append(
+                (numbers[feed] - (numbers[feed][0] if shared is None else shared)) / step / FOLDER_FPS
+            )
+        else:
+            stamps = video.frame_times(feed.path)
+            times.append(stamps - stamps[0])
+        if len(times[-1]) < 2:
+            raise InputError(
+                f"{feed.path} has one frame; give a clip, or put one photo per camera in a folder"
+            )
+    return times
+
+
+def _videos(root: Path) -> list[Feed]:
+    paths = files(root, VIDEO_SUFFIXES) or files(child(root, "videos"), VIDEO_SUFFIXES)
+    # Photos beside videos come first, unless they are too few to be the subject, as thumbnails are.
+    photos = len(files(photo_folder(root)))
+    return [Feed(path.name, path) for path in paths] if photos <= len(paths) else []
+
+
+def _technicolor(root: Path) -> list[Feed]:
+    """All frames lie in one folder, named Scene_undist_FRAME_CAMERA."""
+    cameras = defaultdict(list)
+    for path in files(root) if child(root, TECHNICOLOR).is_file() else ():
+        if match := re.fullmatch(r".*_\d+_(\d+)", path.stem):
+            cameras[match[1]].append(path)
+    return [Feed(name, root, tuple(cameras[name])) for name in sorted(cameras, key=natural)]
+
+
+def _folders(root: Path) -> list[Feed]:
+    folder = photo_folder(root)
+    feeds = [Feed(path.name, path, tuple(found)) for path in subfolders(folder) if (found := files(path))]
+    if len(feeds) < 2 or len(files(folder)) > 1 or child(root, "transforms.json").exists():
+        return []
+    if model := find_model(root):
+        # A still scene's model has a camera for each photo; a rig's has one for each folder.
+        named = {stem(given.name.split("/")[0]) for given in read_model(model) if "/" not in given.name}
+        return (
+            [feed for feed in feeds if feed.stem in named or len(feed.pictures) > 1]
+            if named & {feed.stem for feed in feeds}
+            else []
+        )
+    feeds = [feed for feed in feeds if len(feed.pictures) > 1]
+    calibrated = files(root, (".yml", ".toml"))
+    return feeds if len(feeds) > 1 and (calibrated or _overlap(feeds)) else []
+
+
+def _overlap(feeds: Sequence[Feed]) -> bool:
+    """Whether the folders number their frames alike."""
+    spans = np.array([(numbers[0], numbers[-1]) for numbers in (feed.numbers for feed in feeds)])
+    return bool(2 * (spans[:, 1].min() - spans[:, 0].max()) >= np.ptp(spans, axis=1).min())

@@ -1,0 +1,155 @@
+"""A rig's frames on one clock. They are decoded as they are asked for, and none is kept."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from fewsplat.capture.calibrate import flipped, with_camera
+from fewsplat.capture.decode import MIN_SIDE
+from fewsplat.capture.folder import listed, meant_by, require_distinct_stems
+from fewsplat.capture.masks import find_masks, with_mask
+from fewsplat.capture.photo import Photo
+from fewsplat.capture.place import place
+from fewsplat.capture.rig.calibration import find_calibration
+from fewsplat.capture.rig.feeds import Feed, find_feeds, frame_times
+from fewsplat.capture.settings import CaptureSettings
+from fewsplat.geometry.arrays import Array
+from fewsplat.runtime.errors import InputError
+
+log = logging.getLogger(__name__)
+
+MAX_FRAMES = 3600
+MAX_CAMERAS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """One camera of a recording."""
+
+    feed: Feed
+    first: Photo  # its first frame: the camera, lens and mask file that every frame has
+    times: Array  # each frame's, in seconds
+    size: int
+
+    def read(self, indices: Sequence[int]) -> Iterator[Photo]:
+        """The frames at ascending `indices`, undistorted."""
+        first, source = self.first, self.first.source
+        assert source is not None
+        for index, photo in zip(indices, self.feed.read(indices, self.size), strict=False):
+            if photo.pixels.shape != first.pixels.shape:
+                raise InputError(
+                    f"{self.feed.pictures[index] if self.feed.pictures else self.feed.path} changes the size of "
+                    f"{first.name} at frame {index}; give each camera frames of one size"
+                )
+            photo = with_mask(photo, source.mask_path)
+            photo = with_camera(flipped(photo) if source.flipped else photo, first.camera, source.distortion)
+            yield replace(photo, source=None)
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    camera: int  # its track's place in the recording
+    time: float  # in instants; within a half of the one that it belongs to
+    photo: Photo
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Instants are the frames of the fastest camera, counted from when the earliest began.
+
+    Only the first `clocked` cameras set that clock, so that others can be added without moving it.
+    """
+
+    tracks: tuple[Track, ...]
+    posed: bool
+    clocked: int = MAX_CAMERAS
+
+    @cached_property
+    def period(self) -> float:
+        """Seconds between instants."""
+        return min(_period(track.times) for track in self.tracks[: self.clocked])
+
+    @cached_property
+    def times(self) -> list[Array]:
+        """Each camera's frames, in instants."""
+        setters = [track.times for track in self.tracks[: self.clocked]]
+        ticks = min((t for t in setters if _period(t) < 1.02 * self.period), key=lambda t: t[0])
+        before = round((ticks[0] - min(t[0] for t in setters)) / self.period)
+        return [
+            before
+            + np.interp(track.times, ticks, np.arange(len(ticks)))
+            + (track.times - track.times.clip(ticks[0], ticks[-1])) / self.period
+            for track in self.tracks
+        ]
+
+    @cached_property
+    def indices(self) -> Array:
+        """(cameras, instants): the frame nearest each instant, or -1 where a camera has none."""
+        end = max(round(times[-1]) for times in self.times[: self.clocked]) + 1
+        indices = np.full((len(self.tracks), end), -1)
+        for row, times in zip(indices, self.times, strict=True):
+            order = np.argsort(-np.abs(times - np.rint(times)))  # the nearest is written last
+            order = order[(times[order] > -0.5) & (times[order] < end - 0.5)]
+            row[np.rint(times[order]).astype(int)] = order
+        return indices
+
+    @cached_property
+    def span(self) -> range:
+        """From the first to the last instant that two cameras saw."""
+        shared = np.flatnonzero((self.indices >= 0).sum(axis=0) > 1)
+        return range(shared[0], shared[-1] + 1) if len(shared) else range(0)
+
+    def instants(self, wanted: Sequence[int]) -> Iterator[list[Frame]]:
+        """The frames of each of the ascending instants."""
+        indices = self.indices[:, wanted]
+        streams = [
+            track.read(row[row >= 0].tolist()) for track, row in zip(self.tracks, indices, strict=True)
+        ]
+        for column in indices.T:
+            yield [
+                Frame(camera, float(self.times[camera][index]), next(streams[camera]))
+                for camera, index in enumerate(column)
+                if index >= 0
+            ]
+
+
+def _period(times: Array) -> float:
+    """The mean gap between frames, not counting dropped ones; stamps in whole milliseconds would bias a median."""
+    gaps = np.diff(times)
+    return max(float(gaps[gaps <= 1.4 * np.median(gaps)].mean()), 1e-6)
+
+
+def load_recording(root: Path, settings: CaptureSettings) -> Recording:
+    """The chosen cameras, in the order that they are named in, each by its own clock."""
+    if settings.size < MIN_SIDE:
+        raise InputError(f"--size {settings.size} is too small; give at least {MIN_SIDE}")
+    every = find_feeds(root)
+    by_name = {feed.name: feed for feed in every}
+    names = [name for view in settings.views for name in meant_by(view, by_name, root)] or list(by_name)
+    feeds = [by_name[name] for name in dict.fromkeys(names)]
+    require_distinct_stems((feed.name for feed in feeds), root)
+    if len(feeds) > MAX_CAMERAS:
+        raise InputError(
+            f"{root} has {len(feeds)} cameras and the limit is {MAX_CAMERAS}; choose with --views"
+        )
+    where, cameras = (None if settings.unposed else find_calibration(root, every)) or (None, {})
+    if where and not all(feed.name in cameras for feed in feeds):
+        raise InputError(
+            f"{where} has the cameras {listed((given.name for given in cameras.values()), 12)}, but {root} holds "
+            f"{listed(by_name, 12)}; give the calibration of these, choose some with --views, or pass --unposed"
+        )
+    if where and not settings.views and (absent := [name for name in cameras if name not in by_name]):
+        log.warning("Left out %s: named in %s, but not found", listed(absent), where)
+    times = frame_times(feeds)
+    for feed, stamps in zip(feeds, times, strict=True):
+        if len(stamps) > MAX_FRAMES:
+            raise InputError(f"{feed.path} has {len(stamps)} frames and the limit is {MAX_FRAMES}; trim it")
+    masks = find_masks(names, Path(settings.masks), asked_for=True) if settings.masks else {}
+    firsts = [with_mask(next(feed.read([0], settings.size)), masks.get(feed.name)) for feed in feeds]
+    firsts = place(firsts, cameras, where) if where else firsts
+    tracks = (Track(*parts, settings.size) for parts in zip(feeds, firsts, times, strict=True))
+    return Recording(tuple(tracks), posed=where is not None)

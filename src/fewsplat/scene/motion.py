@@ -1,0 +1,85 @@
+"""Gaussians that each travel in a straight line and show for a while. Time is counted in frames."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from fewsplat.geometry.arrays import Array
+from fewsplat.scene.gaussians import Gaussians, joined
+
+LEAST_PRESENCE = 0.03
+"""Below this share of its opacity, a Gaussian is left out."""
+_PREFIX = "motion."
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """What moves during consecutive frames. At `t`, a Gaussian's opacity is times exp(-((t - time) / duration)^4)."""
+
+    frames: range
+    gaussians: Gaussians  # each as it is at its own time
+    velocities: Array  # (N, 3)
+    times: Array  # (N,)
+    log_durations: Array  # (N,)
+
+    def __post_init__(self) -> None:
+        n = len(self.gaussians)
+        if (self.velocities.shape, self.times.shape, self.log_durations.shape) != ((n, 3), (n,), (n,)):
+            raise ValueError("the arrays of motion do not fit the Gaussians")
+
+    def at(self, time: float) -> Gaussians:
+        elapsed = np.float32(time) - self.times
+        log_presence = -np.square(np.square(elapsed * np.exp(-self.log_durations)))
+        shown = np.flatnonzero(log_presence > np.log(LEAST_PRESENCE))
+        g, log_presence = self.gaussians[shown], log_presence[shown]
+        logits = log_presence - np.log(np.exp(-g.opacity_logits.clip(-30, 30)) - np.expm1(log_presence))
+        return replace(
+            g, means=g.means + self.velocities[shown] * elapsed[shown, None], opacity_logits=logits
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    blocks: Sequence[Block]  # in order of time, without gaps
+    fps: float
+
+    @property
+    def count(self) -> int:
+        return sum(len(block.gaussians) for block in self.blocks)
+
+    @property
+    def frames(self) -> range:
+        """Those that were fitted. Before them, the first is held."""
+        return range(self.blocks[0].frames.start, self.blocks[-1].frames.stop)
+
+    def over(self, still: Gaussians, frame: float) -> Gaussians:
+        """The Gaussians of one frame, followed by the `still` ones."""
+        frame = max(frame, self.frames.start)
+        return joined(next(b for b in self.blocks if frame < b.frames.stop - 0.5).at(frame), still)
+
+    def arrays(self) -> dict[str, Array]:
+        edges = [self.frames.start, *(block.frames.stop for block in self.blocks)]
+        named = {"edges": np.array(edges), "fps": np.array([self.fps])}
+        for number, block in enumerate(self.blocks):
+            parts = vars(block.gaussians) | {
+                part.name: getattr(block, part.name) for part in fields(Block)[2:]
+            }
+            named |= {f"{number}.{name}": values for name, values in parts.items()}
+        return {_PREFIX + name: values for name, values in named.items()}
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, Array]) -> Self | None:
+        """What `arrays` gave; None if there is no motion among them. Raises KeyError or ValueError if damaged."""
+        if f"{_PREFIX}edges" not in arrays:
+            return None
+        edges, blocks = arrays[f"{_PREFIX}edges"].tolist(), []
+        if len(edges) < 2 or edges[0] < 0 or (np.diff(edges) <= 0).any():
+            raise ValueError("the frames of motion are not in order")
+        for number in range(len(edges) - 1):
+            parts = [
+                arrays[f"{_PREFIX}{number}.{part.name}"] for part in fields(Gaussians) + fields(Block)[2:]
+            ]
+            blocks.append(Block(range(*edges[number : number + 2]), Gaussians(*parts[:5]), *parts[5:]))
+        return cls(blocks, float(arrays[f"{_PREFIX}fps"].item()))

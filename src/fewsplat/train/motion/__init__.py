@@ -1,0 +1,1 @@
+"""What moves in a recording, fitted over its still background."""

@@ -1,0 +1,36 @@
+"""Where a frame differs from its camera's picture of the background."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from fewsplat.capture.photo import Photo
+from fewsplat.geometry.arrays import Array
+
+NOISE = 9  # levels, of 255, that a still pixel may change by; more in a noisy camera
+
+
+def grown(mask: Array, radius: float) -> Array:
+    """By a square; `radius` is in pixels of a picture 512 long."""
+    side = 2 * max(1, round(radius * max(mask.shape) / 512)) + 1
+    return cv2.dilate(mask.view(np.uint8), np.ones((side, side), np.uint8)).view(bool)
+
+
+def closed(mask: Array, radius: float) -> Array:
+    return ~grown(~grown(mask, radius), radius)
+
+
+def steadied(photo: Photo, still: Array) -> Photo:
+    """With any drift of the camera's exposure and white balance from those of `still` taken out."""
+    now, then = (pixels[::6, ::6].reshape(-1, 3) + np.float32(1) for pixels in (photo.pixels, still))
+    gains = np.median(then / now, axis=0)
+    return photo if (gains == 1).all() else replace(photo, pixels=cv2.transform(photo.pixels, np.diag(gains)))
+
+
+def changed(pixels: Array, still: Array) -> Array:
+    """(H, W) bool, without specks."""
+    red, green, blue = cv2.split(cv2.absdiff(pixels, still))
+    difference = cv2.blur(np.maximum(np.maximum(red, green), blue), (3, 3))
+    limit = max(NOISE, 3 * np.median(difference[::4, ::4]))
+    return grown(~grown(difference <= limit, 1), 1)
