@@ -43,8 +43,8 @@ def survey(root: Path, unposed: bool) -> Survey:
         videos = []
     if len(videos) > 1:
         raise InputError(
-            f"{root} holds {len(videos)} videos ({listed(video.name for video in videos)}), and several "
-            "cameras at once are not supported; give one video, or a folder of photos"
+            f"{root} holds {len(videos)} videos ({listed(video.name for video in videos)}), which "
+            "are a recording by several cameras; give one video, or a folder of photos"
         )
     if videos:
         model = None if unposed else find_model(root)

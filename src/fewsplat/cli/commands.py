@@ -80,8 +80,8 @@ class Export(LightOptions):
     """By its end: .ply, .splat, .spz, .sog, .glb, .html, .points.ply, .mesh.ply, .obj or .json."""
     cameras: Path | None = None
     """A COLMAP model with the camera of a new photo given to --light."""
-    frame: int = 0
-    """The frame of a moving scene, from 0."""
+    frame: int | None = None
+    """The frame of a moving scene, from 0. By default the first or, if FILE is a folder, a PLY for each."""
 
 
 @dataclass(frozen=True)

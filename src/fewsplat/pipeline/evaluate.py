@@ -2,14 +2,18 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fewsplat.capture.rig.feeds import find_feeds
 from fewsplat.evaluate.align import align
+from fewsplat.evaluate.halves import render_like, split
 from fewsplat.evaluate.metrics import psnr, ssim
 from fewsplat.evaluate.protocol import trials
+from fewsplat.pipeline.evaluate_recording import eval_recording
 from fewsplat.pipeline.output import Output, write_json, write_png
 from fewsplat.runtime.progress import track
 from fewsplat.scene.scene import Scene
@@ -24,24 +28,33 @@ def eval(
     views: Sequence[str] = (),
     masks: str | Path | None = None,
     align_poses: bool = False,
+    halves: bool = False,
 ) -> dict[str, Any]:
     """Score a scene against photos, by default those not trained on. Returns what metrics.json holds.
 
     Test poses are aligned against the test photos if asked for, and always when the scene's cameras were solved.
+    With `halves`, and always with lighting, only left halves are fitted to and only right halves are scored.
     """
     scene, source = scene if isinstance(scene, Scene) else Scene.load(scene), Path(input)
-    chosen, errors = trials(
-        scene, source, [views] if isinstance(views, str) else views, Path(masks) if masks else None
-    )
+    views, masks = [views] if isinstance(views, str) else views, Path(masks) if masks else None
+    if find_feeds(source):
+        return eval_recording(scene, source, output, views, masks, align_poses)
+    scene = scene.at(0)
+    halves = halves or scene.lighting is not None
+    chosen, errors = trials(scene, source, views, masks)
     names = [f"{trial.photo.stem}.png" for trial in chosen]
     out = None if output is None else Output(output, [*names, "metrics.json"], source)
     scores, renders, aligned = {}, [], False
     for trial in track(chosen, "Scoring", len(chosen)):
         photo, camera, trained = trial.photo, trial.starts[0], trial.photo.stem in scene.cameras
+        fitted, scored = split(photo) if halves else (photo, photo)
         if not trained and (align_poses or scene.solved or len(trial.starts) > 1):
-            camera, aligned = align(scene, photo, trial.starts), True
-        renders.append(scene.render(camera.resized(photo.camera.width, photo.camera.height)).pixels)
-        pair = renders[-1], photo.pixels, photo.mask
+            camera, aligned = align(scene, fitted, trial.starts), True
+        camera = camera.resized(photo.camera.width, photo.camera.height)
+        renders.append(
+            render_like(scene, replace(fitted, camera=camera)) if halves else scene.render(camera).pixels
+        )
+        pair = renders[-1], photo.pixels, scored.mask
         scores[photo.stem] = {
             "psnr": psnr(*pair),
             "ssim": ssim(*pair),
@@ -49,7 +62,7 @@ def eval(
             "masked": photo.mask is not None,
         }
     means = {name: float(np.mean([score[name] for score in scores.values()])) for name in ("psnr", "ssim")}
-    metrics = means | {"aligned_test_poses": aligned} | errors | {"views": scores}
+    metrics = means | {"aligned_test_poses": aligned, "right_halves": halves} | errors | {"views": scores}
     if out:
         with out.writing() as folder:
             for name, pixels in zip(names, renders, strict=True):
@@ -57,6 +70,11 @@ def eval(
             write_json(folder / "metrics.json", metrics)
     poses = "aligned against the test photos" if aligned else "not aligned against the test photos"
     log.info(
-        "PSNR %.2f dB, SSIM %.4f over %d views; poses %s", means["psnr"], means["ssim"], len(scores), poses
+        "PSNR %.2f dB, SSIM %.4f over %d %s; poses %s",
+        means["psnr"],
+        means["ssim"],
+        len(scores),
+        "right halves" if halves else "views",
+        poses,
     )
     return metrics

@@ -11,14 +11,19 @@ from typing import Any
 import numpy as np
 
 from fewsplat.capture.colmap import write_model
+from fewsplat.capture.rig.feeds import find_feeds
 from fewsplat.evaluate.metrics import psnr
 from fewsplat.geometry.arrays import Array
 from fewsplat.pipeline.geometry import Geometry, find_geometry
+from fewsplat.pipeline.lighting import component_pictures, light_facts
+from fewsplat.pipeline.motion import fingerprint, motion_facts, share_steps, with_motion
 from fewsplat.pipeline.options import PRESETS, FitOptions
 from fewsplat.pipeline.output import STATE, Output, write_json
 from fewsplat.pipeline.view import open_viewer
+from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.journal import Journal
 from fewsplat.scene.scene import SCENE_FILE, Scene
+from fewsplat.train.lighting.fit import train_lit
 from fewsplat.train.loop import train
 from fewsplat.train.schedule import default_steps
 from fewsplat.viewer.previews import PREVIEWS_FILE, previews_of, write_previews
@@ -37,20 +42,33 @@ def fit(input: str | Path, output: str | Path | None = None, *, view: bool = Fal
     shows the training and then the result, and this returns on Ctrl-C.
     """
     settings, source = FitOptions(**options), Path(input)
+    if settings.lighting != "none" and find_feeds(source):
+        raise InputError(
+            f"{source} is a moving scene, which --lighting does not take; give a folder of photos"
+        )
     out = None if output is None else Output(output, _FILES, source)
     viewer = open_viewer(out.folder if out else Path()) if view else None
     with viewer or nullcontext(), Journal() as journal:
         geometry = find_geometry(source, settings, journal)
-        if settings.steps is None:
-            steps = default_steps(len(geometry.priors)) * PRESETS[settings.quality][1]
-            settings = replace(settings, steps=round(steps))
+        if geometry.recording:
+            steps, motion_steps = share_steps(geometry.recording, settings)
+            settings = replace(settings, steps=steps)
+        elif settings.steps is None:
+            steps = round(default_steps(len(geometry.priors)) * PRESETS[settings.quality][1])
+            settings = replace(settings, steps=steps)
         checkpoint = (
             out.folder / STATE / f"checkpoint-{_digest(geometry, settings)}.safetensors" if out else None
         )
         previews = previews_of(geometry.capture.photos, geometry.priors)
         with journal.stage("train"):
             watch = viewer.watcher(previews) if viewer else None
-            scene, losses = train(geometry.capture, geometry.priors, settings, checkpoint, watch)
+            trainer = train if settings.lighting == "none" else train_lit
+            scene, losses = trainer(geometry.capture, geometry.priors, settings, checkpoint, watch)
+        if geometry.recording:
+            scene, more = with_motion(
+                scene, geometry, replace(settings, steps=motion_steps), checkpoint, journal
+            )
+            losses += more
         shots = (
             replace(s, source=p.source) for s, p in zip(scene.shots, geometry.capture.photos, strict=True)
         )
@@ -65,7 +83,7 @@ def fit(input: str | Path, output: str | Path | None = None, *, view: bool = Fal
                 _write(folder, scene, geometry, losses, journal)
             for finished in (out.folder / STATE).glob("checkpoint-*.safetensors"):
                 finished.unlink()
-            log.info("Wrote %s Gaussians to %s", f"{len(scene.gaussians):,}", out.folder / "scene.ply")
+            log.info("Wrote %s Gaussians to %s", f"{len(scene.at(0).gaussians):,}", out.folder / "scene.ply")
         if viewer:
             viewer.show(scene, previews)
             viewer.wait()
@@ -75,6 +93,7 @@ def fit(input: str | Path, output: str | Path | None = None, *, view: bool = Fal
 def _digest(geometry: Geometry, settings: FitOptions) -> str:
     """Equal only if training starts from the same data and settings."""
     digest = hashlib.sha256(repr(settings).encode())
+    digest.update(fingerprint(geometry.recording) if geometry.recording else b"")
     for photo, prior in zip(geometry.capture.photos, geometry.priors, strict=True):
         for array in (
             photo.pixels,
@@ -93,15 +112,21 @@ def _write(folder: Path, scene: Scene, geometry: Geometry, losses: list[float], 
         scene.save(folder / SCENE_FILE)
         scene.export(folder / "scene.ply")
         write_model(folder / "sparse/0", photos)
+        still = replace(scene, motion=None)
         renders = [
-            (255 * scene.render(s.camera).colour * s.gain + 0.5).clip(0, 255).astype(np.uint8)
+            (255 * still.render(s.camera, light=s.stem if scene.lighting else None).colour * s.gain + 0.5)
+            .clip(0, 255)
+            .astype(np.uint8)
             for s in scene.shots
         ]
         scores = [
             psnr(render, photo.pixels, photo.mask) for render, photo in zip(renders, photos, strict=True)
         ]
-    if losses and (
-        poor := [photo.name for photo, score in zip(photos, scores, strict=True) if score < _POOR_PSNR]
+    # With lighting, crowds and clouds are left out on purpose, and lower the scores.
+    if (
+        losses
+        and not scene.lighting
+        and (poor := [photo.name for photo, score in zip(photos, scores, strict=True) if score < _POOR_PSNR])
     ):
         log.warning(
             "The result explains %s badly (under %d dB); check for moving things, changed light or wrong cameras",
@@ -110,14 +135,17 @@ def _write(folder: Path, scene: Scene, geometry: Geometry, losses: list[float], 
         )
     facts = {"gaussians": len(scene.gaussians), "steps": len(losses), "offset": scene.origin.tolist()}
     report = facts | geometry.facts(journal)
-    for entry, score in zip(report["photos"], scores, strict=True):
-        entry["psnr"] = round(score, 2)
+    report |= motion_facts(scene, geometry.recording) if geometry.recording else {}
+    for index, entry in enumerate(report["photos"]):
+        entry |= {"psnr": round(scores[index], 2)} | light_facts(scene, index)
 
     def sections() -> Iterator[tuple[str, dict[str, Array]]]:
         for i, photo in enumerate(photos):
             yield (
                 f"{photo.name}: {scores[i]:.1f} dB",
-                {"photo": photo.pixels, "render": renders[i]} | geometry.pictures(i),
+                {"photo": photo.pixels, "render": renders[i]}
+                | component_pictures(scene, i)
+                | geometry.pictures(i),
             )
 
     write_report(folder / "report.html", report, photos, geometry.priors, sections(), losses)

@@ -8,11 +8,18 @@ import numpy as np
 
 from fewsplat.capture.load import load_capture
 from fewsplat.capture.photo import Capture
+from fewsplat.capture.rig.feeds import find_feeds
+from fewsplat.capture.rig.recording import Recording
 from fewsplat.depth.estimate import estimate_priors
+from fewsplat.depth.mono.maps import MonoSource
+from fewsplat.depth.mono.settings import MergeSettings
+from fewsplat.depth.mono.sources import DEFAULT_MODEL, open_source
 from fewsplat.depth.prior import VERIFIED, DepthPrior
 from fewsplat.geometry.arrays import Array
 from fewsplat.pipeline.options import DepthOptions
+from fewsplat.pipeline.recording import background, open_recording, settled
 from fewsplat.pipeline.sensor import read_readings, sensor_geometry
+from fewsplat.poses.check import check_cameras
 from fewsplat.runtime.journal import Journal
 from fewsplat.viewer.pictures import depth_picture, normal_picture, trust_picture
 
@@ -23,6 +30,8 @@ class Geometry:
     priors: list[DepthPrior]
     solved: bool  # whether the cameras were solved rather than given
     mono: str  # the monocular prior that was loaded, or "none"
+    recording: Recording | None = None  # if the input is one; the photos are then of its background
+    source: MonoSource | None = None  # of that monocular prior
 
     def facts(self, journal: Journal) -> dict[str, Any]:
         """The part of report.json that both commands have."""
@@ -47,17 +56,31 @@ class Geometry:
 
 def find_geometry(source: Path, options: DepthOptions, journal: Journal) -> Geometry:
     with journal.stage("capture"):
-        capture = load_capture(source, options)
-        readings = read_readings(source, capture, options)
+        recording = open_recording(source, options) if find_feeds(source) else None
+        capture = recording.first_frames if recording else load_capture(source, options)
+        readings = None if recording else read_readings(source, capture, options)
+    with journal.stage("depth"):
+        mono = open_source(None if options.mono is None else str(options.mono), capture.photos)
     solved = not capture.posed
     with journal.stage("cameras"):
-        if solved and not (readings and len(capture.photos) == 1):
+        if recording:
+            recording = settled(recording, options)
+        elif not solved:
+            check_cameras(capture)
+        elif not (readings and len(capture.photos) == 1):
             from fewsplat.poses.solve import solve_cameras
 
-            capture = solve_cameras(capture, options)
+            capture = solve_cameras(capture, options, mono)
     with journal.stage("depth"):
+        capture = background(recording, options) if recording else capture
         if readings:
-            capture, priors = sensor_geometry(capture, readings, solved, options)
+            capture, priors = sensor_geometry(capture, readings, solved, options, mono)
         else:
             priors = estimate_priors(capture, options)
-    return Geometry(capture, priors, solved, "none")
+            if mono:
+                from fewsplat.depth.merge import merge_priors
+
+                priors = merge_priors(capture, priors, mono, MergeSettings())
+    return Geometry(
+        capture, priors, solved, str(options.mono or DEFAULT_MODEL) if mono else "none", recording, mono
+    )

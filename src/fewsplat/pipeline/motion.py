@@ -9,7 +9,8 @@ from fewsplat.pipeline.geometry import Geometry
 from fewsplat.pipeline.options import PRESETS, FitOptions
 from fewsplat.runtime.journal import Journal
 from fewsplat.scene.scene import Scene
-from fewsplat.train.motion.blocks import PASSES, MotionFit, default_gap, view_count
+from fewsplat.train.motion.blocks import PASSES, MotionFit, keyframe_gap, view_count
+from fewsplat.train.motion.monocular import Monocular
 from fewsplat.train.schedule import default_steps
 from fewsplat.train.workspace import Workspace
 
@@ -28,8 +29,9 @@ def with_motion(
     """`options.steps` are motion's own, and `checkpoint` is the background's."""
     assert geometry.recording is not None
     recording, plates = geometry.recording, geometry.capture.photos
-    space, gap = Workspace.around(plates, geometry.priors), options.keyframe_gap or default_gap(recording)
-    fit = MotionFit(recording, plates, background, space, options, gap, journal.stage)
+    space, gap = Workspace.around(plates, geometry.priors), keyframe_gap(recording, options.keyframe_gap)
+    mono = Monocular(geometry.source, list(map(space.prior, geometry.priors))) if geometry.source else None
+    fit = MotionFit(recording, plates, background, space, options, gap, journal.stage, mono)
     motion, losses = fit.run(checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-motion"))
     return replace(background, motion=motion), losses
 

@@ -9,6 +9,7 @@ from fewsplat.capture.settings import CaptureSettings
 from fewsplat.depth.settings import DepthSettings
 from fewsplat.poses.settings import PoseSettings
 from fewsplat.runtime.errors import InputError
+from fewsplat.train.motion.settings import MotionSettings
 from fewsplat.train.settings import TrainSettings
 
 PRESETS = {"draft": (256, 0.5), "good": (512, 1.0), "best": (1024, 2.0)}
@@ -50,10 +51,36 @@ class DepthOptions(SensorSettings, DepthSettings, PoseSettings, CaptureSettings)
 
 
 @dataclass(frozen=True)
-class FitOptions(TrainSettings, DepthOptions):
+class FitOptions(MotionSettings, TrainSettings, DepthOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.steps is not None and self.steps < 0:
             raise InputError(f"--steps {self.steps} is negative; give 0 or more")
+        if self.keyframe_gap is not None and not 1 <= self.keyframe_gap <= 12:
+            raise InputError(f"--keyframe-gap {self.keyframe_gap} cannot be used; give 1 to 12")
+        if self.lighting not in ("none", "outdoor", "unconstrained"):
+            raise InputError(f"--lighting {self.lighting} is unknown; choose none, outdoor or unconstrained")
         if self.sh_degree not in (None, 0, 1, 2, 3):
             raise InputError(f"--sh-degree {self.sh_degree} is unknown; choose 0 to 3")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LightOptions:
+    light: str | Path | None = None
+    """After --lighting: show the light of this training photo, or of a new photo whose stem is in --cameras."""
+    to_light: str | Path | None = None
+    """A second photo, whose light is blended in."""
+    blend: float | None = None
+    """How far to go towards --to-light, from 0 to 1. By default half way."""
+    sun: tuple[float, float] | None = None
+    """Move the sun: degrees to the right of where the first photo looks, and degrees above the horizon."""
+    component: Literal["reflectance", "visibility", "sun", "sky"] | None = None
+    """Show one part of the colour alone."""
+
+    def __post_init__(self) -> None:
+        if self.blend is not None and not (0 <= self.blend <= 1 and self.to_light):
+            raise InputError(f"--blend {self.blend} cannot be used; give 0 to 1, along with --to-light")
+        if self.component not in (None, "reflectance", "visibility", "sun", "sky"):
+            raise InputError(
+                f"--component {self.component} is unknown; choose reflectance, visibility, sun or sky"
+            )

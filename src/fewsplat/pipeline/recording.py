@@ -7,41 +7,66 @@ from pathlib import Path
 import numpy as np
 
 from fewsplat.capture.folder import listed
-from fewsplat.capture.photo import Capture
+from fewsplat.capture.photo import Capture, Photo
 from fewsplat.capture.rig.recording import Recording, load_recording
 from fewsplat.capture.rig.sync import synchronised
 from fewsplat.depth.faults import fit_for_matching
 from fewsplat.pipeline.options import DepthOptions
+from fewsplat.poses.check import check_cameras
 from fewsplat.runtime.errors import InputError
-from fewsplat.runtime.journal import Journal
 from fewsplat.train.motion.plates import plates
 
 log = logging.getLogger(__name__)
 
+_LEAST_STILL = 0.2  # of a camera's picture
 
-def open_recording(source: Path, options: DepthOptions, journal: Journal) -> tuple[Recording, bool, Capture]:
-    """The recording, posed and on one clock; whether its cameras were solved; and its pictures of the background."""
+
+def open_recording(source: Path, options: DepthOptions) -> Recording:
     if options.sensor_depth:
         raise InputError(f"--sensor-depth is for photos, and {source} is a recording; leave it out")
-    with journal.stage("capture"):
-        recording = load_recording(source, options)
+    if options.mono and Path(options.mono).is_dir() and not Path(options.mono, "config.json").is_file():
+        raise InputError(
+            f"--mono {options.mono} has a map per photo, and {source} is a recording; name a model"
+        )
+    recording = load_recording(source, options)
     if len(recording.tracks) < 2:
         raise InputError(f"--views names one camera of {source}, and depth needs two; name another")
-    solved = not recording.posed
-    with journal.stage("cameras"):
-        if solved:
-            from fewsplat.pipeline.rig import solve_rig
+    return recording
 
-            recording = solve_rig(recording, options)
-        usable = fit_for_matching([next(track.read([len(track.times) // 2])) for track in recording.tracks])
-        names = {photo.name for photo in usable}
-        recording = replace(recording, tracks=tuple(t for t in recording.tracks if t.first.name in names))
-        recording = synchronised(recording)
+
+def settled(recording: Recording, options: DepthOptions) -> Recording:
+    """The cameras that can be used, posed and on one clock."""
+    if not recording.posed:
+        from fewsplat.pipeline.rig import solve_rig
+
+        recording = solve_rig(recording, options)
+    else:
+        check_cameras(Capture(tuple(_early_frames(recording)), posed=True))
+    usable = {photo.name for photo in fit_for_matching(_early_frames(recording))}
+    recording = synchronised(
+        replace(recording, tracks=tuple(t for t in recording.tracks if t.first.name in usable))
+    )
     _describe(recording)
-    with journal.stage("depth"):
-        pictures = plates(recording, options.seed)
+    return recording
+
+
+def _early_frames(recording: Recording) -> list[Photo]:
+    """Not the very first, which may be black."""
+    return [next(track.read([min(10, len(track.times) // 2)])) for track in recording.tracks]
+
+
+def background(recording: Recording, options: DepthOptions) -> Capture:
+    """Each camera's picture of what never moves."""
+    pictures = plates(recording, options.seed)
+    for picture, track in zip(pictures, recording.tracks, strict=True):
+        kept = picture.pixels[..., 0].size if track.first.mask is None else track.first.mask.sum()
+        if picture.mask is not None and picture.mask.sum() < _LEAST_STILL * kept:
+            raise InputError(
+                f"Almost nothing stays still in {track.feed.path}; fix each camera on a tripod, or leave this "
+                "one out with --views"
+            )
     sourced = (replace(p, source=t.first.source) for p, t in zip(pictures, recording.tracks, strict=True))
-    return recording, solved, Capture(tuple(sourced), posed=True)
+    return Capture(tuple(sourced), posed=True)
 
 
 def _describe(recording: Recording) -> None:

@@ -1,6 +1,6 @@
 """A fitted scene, and its file. The format is in docs/formats.md."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +14,9 @@ from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.tensors import read_tensors, write_tensors
 from fewsplat.scene import formats
 from fewsplat.scene.gaussians import Gaussians
+from fewsplat.scene.lighting.light import Component, Light, Lighting
+from fewsplat.scene.lighting.relight import Relighter
+from fewsplat.scene.motion import Motion
 from fewsplat.scene.renderer import Render, Renderer
 
 FORMAT_VERSION = 1
@@ -45,6 +48,30 @@ class Scene:
     unit: float = 1.0  # a typical distance from camera to surface
     solved: bool = False  # whether the cameras were solved rather than given
     backdrop: int = 0  # how many of the last Gaussians are a guessed backdrop, not a surface that was seen
+    motion: Motion | None = None  # what moves; `gaussians` are then the still background
+    lighting: Lighting | None = None  # `gaussians` then have the first photo's light baked in, and its sky
+
+    @property
+    def frames(self) -> int:
+        return self.motion.frames.stop if self.motion else 1
+
+    def at(self, frame: float) -> "Scene":
+        """One instant, as a still scene. It may lie between two frames."""
+        if not 0 <= frame <= self.frames - 1:
+            raise InputError(f"--frame {frame} is not in the scene; give 0 to {self.frames - 1}")
+        if self.motion is None:
+            return self
+        instant = self._latest.get(frame)
+        if instant is None:
+            instant = replace(self, gaussians=self.motion.over(self.gaussians, frame), motion=None)
+            self._latest.clear()
+            self._latest[frame] = instant
+        return instant
+
+    @cached_property
+    def _latest(self) -> dict[float, "Scene"]:
+        """The instant last asked for, so that its renderer serves one camera after another."""
+        return {}
 
     @property
     def cameras(self) -> dict[str, Camera]:
@@ -60,13 +87,46 @@ class Scene:
     def renderer(self) -> Renderer:
         return Renderer(self.gaussians, near=0.01 * self.unit)
 
-    def render(self, camera: Camera) -> Render:
-        """Colour, depth and alpha from a camera in the scene's world."""
-        return self.renderer(camera.rebased(self.origin))
+    @cached_property
+    def relighter(self) -> Relighter:
+        if self.lighting is None:
+            raise InputError("This scene has one fixed light; fit it with --lighting outdoor to change that")
+        return Relighter(self.gaussians, self.lighting, len(self.gaussians) - self.backdrop, self.unit)
 
-    def export(self, path: str | Path) -> None:
+    def light(self, light: Light | str | None = None) -> Light:
+        """A shot's light, by stem; by default the first's."""
+        lights = dict(zip(self.cameras, self.relighter.lighting.lights, strict=True))
+        if isinstance(light, str) and light not in lights:
+            raise InputError(
+                f"--light {light} is no training photo and no file; give one, such as {self.shots[0].stem}"
+            )
+        return light if isinstance(light, Light) else lights[light or self.shots[0].stem]
+
+    def baked(self, light: Light | str | None = None, component: Component | None = None) -> "Scene":
+        """A plain scene that looks as this one does in a light, or like one component of it."""
+        gaussians = self.relighter.baked(
+            self.light(light), self.shots[0].camera.rebased(self.origin), component
+        )
+        return replace(
+            self, gaussians=gaussians, backdrop=len(gaussians) - self.relighter.solid, lighting=None
+        )
+
+    def render(
+        self,
+        camera: Camera,
+        frame: float = 0,
+        *,
+        light: Light | str | None = None,
+        component: Component | None = None,
+    ) -> Render:
+        """Colour, depth and alpha from a camera in the scene's world. `light` and `component` need lighting."""
+        if self.lighting or light or component:
+            return self.at(frame).relighter(camera.rebased(self.origin), self.light(light), component)
+        return self.at(frame).renderer(camera.rebased(self.origin))
+
+    def export(self, path: str | Path, frame: float = 0) -> None:
         """Write the format that the end of the name stands for: see docs/exports.md."""
-        formats.write(Path(path), self)
+        formats.write(Path(path), self.at(frame))
 
     def save(self, path: str | Path) -> None:
         """Write everything to one `.safetensors` file."""
@@ -77,7 +137,9 @@ class Scene:
             "backdrop": self.backdrop,
         }
         shots = [_shot_as_json(shot) for shot in self.shots]
-        write_tensors(Path(path), FORMAT_VERSION, vars(self.gaussians), about | {"shots": shots})
+        arrays = vars(self.gaussians) | (self.motion.arrays() if self.motion else {})
+        arrays |= self.lighting.arrays() if self.lighting else {}
+        write_tensors(Path(path), FORMAT_VERSION, arrays, about | {"shots": shots})
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -102,6 +164,8 @@ class Scene:
                 about["unit"],
                 about["solved"],
                 about.get("backdrop", 0),
+                motion=Motion.of(arrays),
+                lighting=Lighting.from_arrays(arrays),
             )
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is not a scene ({error!r}); give the {SCENE_FILE} of a fit") from error

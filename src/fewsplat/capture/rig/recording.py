@@ -12,7 +12,7 @@ from fewsplat.capture.calibrate import flipped, with_camera
 from fewsplat.capture.decode import MIN_SIDE
 from fewsplat.capture.folder import listed, meant_by, require_distinct_stems
 from fewsplat.capture.masks import find_masks, with_mask
-from fewsplat.capture.photo import Photo
+from fewsplat.capture.photo import Capture, Photo
 from fewsplat.capture.place import place
 from fewsplat.capture.rig.calibration import find_calibration
 from fewsplat.capture.rig.feeds import Feed, find_feeds, frame_times
@@ -67,6 +67,10 @@ class Recording:
     tracks: tuple[Track, ...]
     posed: bool
     clocked: int = MAX_CAMERAS
+
+    @property
+    def first_frames(self) -> Capture:
+        return Capture(tuple(track.first for track in self.tracks), self.posed)
 
     @cached_property
     def period(self) -> float:

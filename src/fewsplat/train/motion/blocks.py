@@ -24,6 +24,7 @@ from fewsplat.train.loop import CHECKPOINT_SECONDS, optimise
 from fewsplat.train.motion.backing import Backing
 from fewsplat.train.motion.change import steadied
 from fewsplat.train.motion.keyframes import moving_depth
+from fewsplat.train.motion.monocular import Monocular
 from fewsplat.train.motion.seed import Keyframe
 from fewsplat.train.motion.slicing import Moving
 from fewsplat.train.poses import Poses
@@ -56,8 +57,10 @@ class _Schedule(Schedule):
         return self.steps >= 3 * self.views and step in [round(self.steps * share) for share in ROUNDS]
 
 
-def default_gap(recording: Recording) -> int:
-    return max(1, round(KEYFRAME_SECONDS / recording.period))
+def keyframe_gap(recording: Recording, asked: int | None) -> int:
+    """Never so short that a keyframe would have the frame of only one camera."""
+    second = sorted(np.median(np.diff(times)) for times in recording.times)[1]
+    return max(asked or round(KEYFRAME_SECONDS / recording.period), round(second), 1)
 
 
 def view_count(recording: Recording) -> int:
@@ -73,6 +76,7 @@ class MotionFit:
     settings: TrainSettings  # its steps are shared out among the blocks
     gap: int
     stage: Callable[[str], AbstractContextManager[None]]  # times the stages
+    mono: Monocular | None = None
 
     def run(self, checkpoint: Path | None = None) -> tuple[Motion, list[float]]:
         """The motion, and each step's loss. A `checkpoint` that exists is resumed after its last whole block."""
@@ -104,6 +108,8 @@ class MotionFit:
             if checkpoint and time.monotonic() - saved > CHECKPOINT_SECONDS:
                 write_tensors(checkpoint, FORMAT_VERSION, Motion(blocks, fps).arrays(), losses)
                 saved = time.monotonic()
+        if self.mono:
+            self.mono.warn()
         return Motion(blocks, fps), losses
 
     def _prepared(self, frame: Frame) -> Frame:
@@ -119,8 +125,7 @@ class MotionFit:
             priors = {f: prior for key in keys for f, prior in zip(key.frames, key.priors, strict=True)}
             views = {f: View.of(f.camera, f.photo, priors.get(f), f.time) for f in frames}
             cameras = [
-                self.space.photo(replace(p, camera=s.camera)).camera
-                for p, s in zip(self.plates, self.background.shots, strict=True)
+                shot.camera.rebased(self.space.centre, self.space.unit) for shot in self.background.shots
             ]
             trainer = Trainer(Table(), Moving(backing.walls), backing, Poses(cameras), self.settings.seed)
             for key in keys:
@@ -145,13 +150,10 @@ class MotionFit:
         frames = slot[max(range(len(slot)), key=lambda i: (len(slot[i]), -abs(2 * i + 1 - len(slot))))]
         if len(frames) < 2:
             return None
-        stills, depths = (
-            [backing.stills[f.camera] for f in frames],
-            [backing.depths[f.camera] for f in frames],
-        )
-        priors = moving_depth(
-            [f.photo for f in frames], stills, depths, self.settings.seed + round(frames[0].time)
-        )
+        cameras, seed = [frame.camera for frame in frames], self.settings.seed + round(frames[0].time)
+        stills, depths = ([maps[camera] for camera in cameras] for maps in (backing.stills, backing.depths))
+        merge = partial(self.mono.merged, cameras) if self.mono else None
+        priors = moving_depth([frame.photo for frame in frames], stills, depths, seed, merge)
         return Keyframe(frames, priors, around, backing.gains, len(slot))
 
     def _restructure(

@@ -8,7 +8,7 @@ import numpy as np
 from fewsplat.capture.photo import Photo
 from fewsplat.geometry.arrays import Array
 
-NOISE = 9  # levels, of 255, that a still pixel may change by; more in a noisy camera
+NOISE = 9  # levels, of 255, that a still pixel may change by; up to twice that in a noisy camera
 
 
 def grown(mask: Array, radius: float) -> Array:
@@ -32,5 +32,5 @@ def changed(pixels: Array, still: Array) -> Array:
     """(H, W) bool, without specks."""
     red, green, blue = cv2.split(cv2.absdiff(pixels, still))
     difference = cv2.blur(np.maximum(np.maximum(red, green), blue), (3, 3))
-    limit = max(NOISE, 3 * np.median(difference[::4, ::4]))
+    limit = np.clip(3 * np.median(difference[::4, ::4]), NOISE, 2 * NOISE)
     return grown(~grown(difference <= limit, 1), 1)

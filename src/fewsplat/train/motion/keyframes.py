@@ -1,6 +1,6 @@
 """Depth at one instant, for the pixels that differ from the background."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import cv2
@@ -18,6 +18,9 @@ GAP, RIM, CRACK = 7, 2, 2  # radii in pixels: stereo's region spans gaps and has
 MATCHED = 0.2  # the share of a region that must be verified for stereo's fill of the rest to be believed
 SMALL = 0.006  # of the picture; a smaller region that does not match is taken for a shadow
 
+Merge = Callable[[Sequence[Photo], Sequence[DepthPrior], Sequence[Array]], list[DepthPrior]]
+"""Improves the priors of photos, within their moving regions, from a second source."""
+
 
 def stereo(photos: Sequence[Photo], seed: int, long_side: float = np.inf) -> list[DepthPrior]:
     """The depth stage without its checks of the cameras, which the background passes once for all instants."""
@@ -25,45 +28,66 @@ def stereo(photos: Sequence[Photo], seed: int, long_side: float = np.inf) -> lis
 
 
 def moving_depth(
-    photos: Sequence[Photo], stills: Sequence[Array], depths: Sequence[Array], seed: int
+    photos: Sequence[Photo],
+    stills: Sequence[Array],
+    depths: Sequence[Array],
+    seed: int,
+    merge: Merge | None = None,
 ) -> list[DepthPrior]:
     """UNKNOWN where the background shows. `stills` and `depths` are the background's."""
     cores = [changed(p.pixels, still) & _kept(p) for p, still in zip(photos, stills, strict=True)]
     regions = [grown(closed(core, GAP), RIM) & _kept(p) for core, p in zip(cores, photos, strict=True)]
-    priors = stereo(
-        [replace(photo, mask=region) for photo, region in zip(photos, regions, strict=True)], seed
-    )
+    masked = [replace(photo, mask=region) for photo, region in zip(photos, regions, strict=True)]
     seen = [np.where(_kept(photo), depth, 0) for photo, depth in zip(photos, depths, strict=True)]
-    hull = Hull([photo.camera for photo in photos], regions, seen)
-    return [_settled(hull, i, priors[i], cores[i], regions[i], depths[i]) for i in range(len(photos))]
+    hull, priors = Hull([photo.camera for photo in photos], regions, seen), stereo(masked, seed)
+    wanted = [
+        (closed(core, CRACK) | (closed(core, GAP) & (prior.trust == VERIFIED))) & region
+        for core, region, prior in zip(cores, regions, priors, strict=True)
+    ]
+    priors = [_outlined(hull, i, prior, wanted[i], regions[i], depths[i]) for i, prior in enumerate(priors)]
+    priors = merge(photos, priors, regions) if merge else priors
+    return [_bounded(hull, i, prior, wanted[i], depths[i]) for i, prior in enumerate(priors)]
 
 
 def _kept(photo: Photo) -> Array:
     return np.ones(photo.pixels.shape[:2], bool) if photo.mask is None else photo.mask
 
 
-def _settled(
-    hull: Hull, index: int, prior: DepthPrior, core: Array, region: Array, behind: Array
+def _outlined(
+    hull: Hull, index: int, prior: DepthPrior, wanted: Array, region: Array, behind: Array
 ) -> DepthPrior:
-    """Stereo's depth where it matched, and the outlines' elsewhere; out of free space, and before the background."""
-    verified = prior.trust == VERIFIED
-    y, x = np.nonzero((closed(core, CRACK) | (verified & closed(core, GAP))) & region)
-    pixels, depth, normal = np.stack([x, y], axis=1) + 0.5, prior.depth[y, x], prior.normal.copy()
-    sure = verified[y, x] & (hull.votes(index, pixels, depth)[1] == 0)
-    labels = cv2.connectedComponents(region.view(np.uint8))[1][y, x]
+    """With the outlines' depth in the regions that stereo did not match."""
+    y, x = np.nonzero(wanted)
+    pixels, depth, behind = np.stack([x, y], axis=1) + 0.5, prior.depth[y, x], behind[y, x]
+    sure = (prior.trust[y, x] == VERIFIED) & (hull.votes(index, pixels, depth)[1] == 0)
+    labels, normal = cv2.connectedComponents(region.view(np.uint8))[1][y, x], prior.normal.copy()
     sizes = np.bincount(labels)
     for label in np.flatnonzero(np.bincount(labels, sure) < MATCHED * sizes):
         own = labels == label
-        if sizes[label] < SMALL * core.size:
-            depth[own] = np.where(sure[own], depth[own], np.nan_to_num(behind[y[own], x[own]], posinf=0))
+        if sizes[label] < SMALL * wanted.size:
+            depth[own] = np.where(sure[own], depth[own], np.nan_to_num(behind[own], posinf=0))
             continue
-        standing = hull.standing(index, pixels[own], behind[y[own], x[own]])
+        standing = hull.standing(index, pixels[own], behind[own])
         sure[own] &= np.abs(depth[own] - standing) < 0.1 * standing
         depth[own] = hull.inside(index, pixels[own], np.where(sure[own], depth[own], standing))
         normal[y[own], x[own]] = 0, 0, -1
+    return _prior(wanted, depth, sure, normal)
+
+
+def _bounded(hull: Hull, index: int, prior: DepthPrior, wanted: Array, behind: Array) -> DepthPrior:
+    """Out of free space, and before the background."""
+    pixels, depth, farthest = (
+        np.argwhere(wanted)[:, ::-1] + 0.5,
+        prior.depth[wanted],
+        IN_FRONT * behind[wanted],
+    )
     depth *= hull.votes(index, pixels, depth)[1] == 0
-    farthest = IN_FRONT * behind[y, x]
-    depths, trust = np.zeros_like(prior.depth), np.zeros_like(prior.trust)
-    depths[y, x] = np.minimum(depth, farthest)
-    trust[y, x] = (depth > 0) * np.where(sure & (depth < farthest), VERIFIED, PROPOSED)
+    sure = (prior.trust[wanted] == VERIFIED) & (depth < farthest)
+    return _prior(wanted, np.minimum(depth, farthest), sure, prior.normal)
+
+
+def _prior(wanted: Array, depth: Array, sure: Array, normal: Array) -> DepthPrior:
+    """From the values of the `wanted` pixels."""
+    depths, trust = np.zeros(wanted.shape, np.float32), np.zeros(wanted.shape, np.uint8)
+    depths[wanted], trust[wanted] = depth, (depth > 0) * np.where(sure, VERIFIED, PROPOSED)
     return DepthPrior(depths, trust, normal)

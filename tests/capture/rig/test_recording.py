@@ -1,0 +1,87 @@
+"""Finding a rig's cameras, pairing their frames by time, and refusing what cannot be used."""
+
+import shutil
+
+import numpy as np
+import pytest
+import raycast
+import raycast_motion as moving
+
+from fewsplat.capture.rig.feeds import find_feeds
+from fewsplat.capture.rig.recording import load_recording
+from fewsplat.capture.rig.sync import synchronised
+from fewsplat.capture.settings import CaptureSettings
+from fewsplat.runtime.errors import InputError
+
+PAIR = "cam0", "cam1"
+
+
+def load(folder, **settings):
+    return load_recording(folder, CaptureSettings(**settings))
+
+
+def starts(recording):
+    return [round(times[0], 1) for times in recording.times]
+
+
+def test_unpadded_frame_numbers_are_in_order_among_clutter(tmp_path):
+    moving.write(tmp_path, names=PAIR)
+    for stray in "cam0/._1.png", "cam0/notes.txt", ".DS_Store":
+        (tmp_path / stray).write_text("x")
+    for time, frames in enumerate(load(tmp_path).instants(range(12))):
+        assert [frame.time for frame in frames] == pytest.approx([time, time])
+        assert np.array_equal(frames[0].photo.pixels, moving.frame("cam0", time).pixels)
+
+
+def test_a_missing_frame_does_not_shift_the_later_ones(tmp_path):
+    (moving.write(tmp_path, 6, names=PAIR) / "cam1/3.png").unlink()
+    assert load(tmp_path).indices.tolist() == [[0, 1, 2, 3, 4, 5], [0, 1, -1, 2, 3, 4]]
+
+
+def test_unequal_clips_are_paired_by_time(tmp_path):
+    recording = load(moving.write(tmp_path, video=True, names=PAIR, times={"cam1": range(0, 8, 2)}))
+    assert recording.indices[1].tolist() == [0, -1, 1, -1, 2, -1, 3, -1, -1, -1, -1, -1]
+    assert recording.span == range(7) and recording.period == pytest.approx(1 / 30)
+
+
+@pytest.mark.parametrize("late", [None, "cam0", "cam3"])
+def test_motion_shows_which_camera_started_late(tmp_path, late):
+    recording = synchronised(load(moving.write(tmp_path, 24, 96, times={late: range(3, 24)})))
+    assert starts(recording) == [3 * (name == late) for name in moving.ANGLES]
+
+
+@pytest.mark.parametrize(("related", "expected"), [(True, 7.5), (False, 0)])
+def test_sound_gives_the_delay_only_if_it_is_the_same_sound(tmp_path, related, expected):
+    moving.write(tmp_path, 2, video=True, names=PAIR)
+    sound, noise = np.random.default_rng(0).normal(0, 0.1, (2, 24000)).astype(np.float32)
+    for name, heard in ("cam0", sound[:20000]), ("cam1", (0.5 * related * sound + 0.3 * noise)[4000:]):
+        moving.write_video(tmp_path / f"{name}.mp4", [moving.still(name).pixels] * 30, sound=heard)
+    assert starts(synchronised(load(tmp_path))) == [0, expected]
+
+
+def test_a_still_scene_in_subfolders_is_no_recording(tmp_path):
+    views = raycast.views()
+    named = [
+        raycast.View(f"{'ab'[i // 2]}/{i % 2}{'ab'[i // 2]}.png", *list(vars(v).values())[1:])
+        for i, v in enumerate(views)
+    ]
+    assert not find_feeds(raycast.write(tmp_path, named))
+
+
+def test_a_broken_video_is_named(tmp_path):
+    path = moving.write(tmp_path, video=True, names=PAIR) / "cam1.mp4"
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(InputError, match=r"cam1\.mp4 cannot be read"):
+        load(tmp_path)
+
+
+def test_a_calibration_that_does_not_fit_shows_both_sides(tmp_path):
+    moving.write(tmp_path, 2, video=True, names=PAIR)
+    shutil.copy(tmp_path / "cam1.mp4", tmp_path / "cam7.mp4")
+    with pytest.raises(
+        InputError, match=r"cameras cam0\.png, cam1\.png, but .* holds cam0\.mp4, cam1\.mp4, cam7"
+    ):
+        load(tmp_path)
+    moving.write_video(tmp_path / "cam1.mp4", [np.zeros((90, 160, 3), np.uint8)] * 2)
+    with pytest.raises(InputError, match=r"cam1\.mp4 is 160x90 but .* is 160x120"):
+        load(tmp_path, views=PAIR)

@@ -1,0 +1,165 @@
+"""A ray-cast recording through fit, eval, render and export."""
+
+import json
+import shutil
+
+import av
+import cv2
+import numpy as np
+import pytest
+import raycast_motion as moving
+from PIL import Image
+
+import fewsplat
+from fewsplat.depth.mono.maps import MonoMap
+from fewsplat.evaluate.metrics import psnr
+from fewsplat.evaluate.recording import Score
+from fewsplat.pipeline import geometry
+from fewsplat.train.motion import blocks
+
+OPTIONS = {"views": moving.TRAINED, "mono": "none"}
+HELD_OUT = moving.still("cam2").camera
+
+
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recording")
+    scene = fewsplat.fit(moving.write(folder / "in", 16), folder / "out", **OPTIONS)
+    return folder, scene, fewsplat.eval(folder / "out", folder / "in", folder / "eval")
+
+
+def ball(time):
+    return moving.frame("cam2", time).depth != moving.still("cam2").depth
+
+
+def ball_psnr(scene, time):
+    return psnr(scene.render(HELD_OUT, time).pixels, moving.frame("cam2", time).pixels, ball(time))
+
+
+def test_a_new_camera_sees_the_ball_move_over_a_steady_background(fitted):
+    folder, scene, metrics = fitted
+    frozen = fewsplat.eval(scene.at(0), folder / "in")
+    assert list(metrics["views"]) == ["cam2"] and metrics["views"]["cam2"]["frames"] == 16
+    assert metrics["psnr"] > 28 and metrics["psnr_moving"] > max(24, frozen["psnr_moving"] + 8)
+    assert metrics["shimmer"] < 0.3 / 255 and metrics["flicker"] < frozen["flicker"]
+    assert metrics["ssim"] < metrics["ssim_range_2"] < 1
+    assert json.loads((folder / "eval/metrics.json").read_text()) == metrics
+
+
+def test_the_ball_is_in_its_place_between_frames_too(fitted):
+    for time in 2.5, 9.5:
+        depth = fitted[1].render(HELD_OUT, time).depth
+        assert np.median(np.abs(depth / moving.frame("cam2", time).depth - 1)[ball(time)]) < 0.02
+        assert ball_psnr(fitted[1], time) > 23
+
+
+def test_render_and_export_give_the_frame_asked_for(fitted, tmp_path):
+    folder, scene, _ = fitted
+    expected = scene.render(HELD_OUT, 11).pixels
+    fewsplat.render(folder / "out", tmp_path / "pictures", folder / "in", frame=11)
+    assert psnr(np.asarray(Image.open(tmp_path / "pictures/cam2.png")), expected) > 60
+    fewsplat.export(folder / "out", tmp_path / "frames")
+    times = json.loads((tmp_path / "frames/times.json").read_text())
+    assert len(times) == 16 and times["time_00011.ply"] == pytest.approx(11 / 30)
+    assert (
+        psnr(fewsplat.Scene.load(tmp_path / "frames/time_00011.ply").render(HELD_OUT).pixels, expected) > 60
+    )
+    assert (
+        psnr(
+            fewsplat.Scene.load(folder / "out/scene.ply").render(HELD_OUT).pixels,
+            scene.render(HELD_OUT).pixels,
+        )
+        > 60
+    )
+    with pytest.raises(fewsplat.InputError, match="give 0 to 15"):
+        fewsplat.render(scene, tmp_path / "late", frame=16)
+
+
+def test_a_fly_through_plays_the_clip_unless_a_frame_is_named(fitted, tmp_path):
+    def tenth(**options):
+        with av.open(fewsplat.render(fitted[1], tmp_path, **options)[0]) as file:
+            return [frame.to_ndarray(format="rgb24") for frame in file.decode(video=0)][10]
+
+    playing = tenth()
+    assert psnr(playing, tenth(frame=10)) > 8 + psnr(playing, tenth(frame=0))
+
+
+def test_a_late_camera_is_found_and_frames_keep_their_numbers(fitted, tmp_path, caplog):
+    moving.write(tmp_path, 16, video=True, times={"cam0": range(3, 16)})
+    scene = fewsplat.fit(tmp_path, **OPTIONS)
+    assert "cam0.mp4 by 3.0 frames" in caplog.text and scene.frames == 16
+    assert ball_psnr(scene, 9) > ball_psnr(fitted[1], 9) - 1.5
+
+
+def test_unequal_clips_are_fitted_over_their_shared_span(tmp_path, caplog):
+    moving.write(tmp_path, 14, video=True, names=("cam1", "cam3"), times={"cam3": range(0, 12, 2)})
+    scene = fewsplat.fit(tmp_path, mono="none")
+    assert "Using frames 0 to 10" in caplog.text and scene.frames == 11
+    print([round(ball_psnr(scene, t),1) for t in range(11)])
+    assert ball_psnr(scene, 5) > 20
+
+
+def test_what_lies_still_for_most_of_the_clip_leaves_no_ghost(tmp_path):
+    scene = fewsplat.fit(
+        moving.write(tmp_path, times=dict.fromkeys(moving.ANGLES, [0] * 11 + [4, 8, 12, 16, 20])), **OPTIONS
+    )
+    assert psnr(scene.render(HELD_OUT, 15).pixels, moving.frame("cam2", 20).pixels, ball(0)) > 26
+    assert psnr(scene.render(HELD_OUT, 3).pixels, moving.frame("cam2", 0).pixels, ball(0)) > 23
+
+
+def test_a_recording_in_which_nothing_moves_is_its_background(tmp_path):
+    moving.write(tmp_path / "in", times=dict.fromkeys(moving.ANGLES, [0] * 3))
+    fewsplat.fit(tmp_path / "in", tmp_path / "out", steps=20, **OPTIONS)
+    scene = fewsplat.Scene.load(tmp_path / "out")
+    assert scene.frames == 3 and scene.motion.count == 0 and ball_psnr(scene, 0) > 20
+
+
+def test_a_camera_that_is_not_fixed_is_refused(tmp_path):
+    for path in (moving.write(tmp_path, 8) / "cam1").iterdir():
+        Image.fromarray(np.roll(np.asarray(Image.open(path)), 2 * int(path.stem) - 10, axis=1)).save(path)
+    with pytest.raises(fewsplat.InputError, match=r"nothing stays still in .*cam1"):
+        fewsplat.fit(tmp_path, **OPTIONS)
+
+
+def test_a_rig_without_calibration_is_solved(fitted, tmp_path):
+    shutil.copytree(fitted[0] / "in", tmp_path / "in", ignore=shutil.ignore_patterns("sparse"))
+    metrics = fewsplat.eval(fewsplat.fit(tmp_path / "in", **OPTIONS), fitted[0] / "in")
+    assert metrics["aligned_test_poses"] and metrics["psnr"] > 25 and metrics["psnr_moving"] > 21
+
+
+def test_a_wrong_monocular_prior_is_left_out_with_one_warning_for_all_keyframes(fitted, monkeypatch, caplog):
+    wrong = MonoMap(
+        cv2.resize(np.random.default_rng(0).random((9, 9), np.float32) + 1, (160, 120)), "disparity"
+    )
+    monkeypatch.setattr(geometry, "open_source", lambda *_: lambda photo: wrong)
+    scene = fewsplat.fit(fitted[0] / "in", **OPTIONS)
+    assert caplog.text.count("At keyframes") == 1 and ball_psnr(scene, 9) > ball_psnr(fitted[1], 9) - 0.5
+
+
+def test_an_interrupted_fit_resumes_after_its_last_block(fitted, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(blocks, "KEYFRAMES", 2)
+    monkeypatch.setattr(blocks, "CHECKPOINT_SECONDS", 0)
+    source, options, block = fitted[0] / "in", OPTIONS | {"steps": 60, "size": 96}, blocks.MotionFit._block
+    unbroken = fewsplat.fit(source, **options)
+
+    def interrupt(self, frames, table):
+        if frames.start:
+            raise KeyboardInterrupt
+        return block(self, frames, table)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(blocks.MotionFit, "_block", interrupt)
+        fewsplat.fit(source, tmp_path, **options)
+    with caplog.at_level("INFO"):
+        resumed = fewsplat.fit(source, tmp_path, **options)
+    assert "Resuming from frame 8" in caplog.text
+    assert np.array_equal(resumed.at(12).gaussians.means, unbroken.at(12).gaussians.means)
+
+
+def test_flicker_counts_change_that_the_camera_did_not_see():
+    still = np.full((32, 32, 3), 100, np.uint8)
+    score = Score(still)
+    for render in still + 5, still + 5, still - 5:
+        score.add(render, still, None)
+    assert score.summary()["flicker"] == pytest.approx(5 / 255) == score.summary()["shimmer"]
+    assert "psnr_moving" not in score.summary()
