@@ -3,7 +3,7 @@
 The world's y axis points down. Light is a point sun and a sky that is brighter overhead; nothing bounces.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -11,6 +11,7 @@ import raycast
 from raycast import FLOOR
 
 from fewsplat.geometry.camera import Camera
+from fewsplat.scene.lighting.shading import DIRECTION
 
 UP = np.array([0.0, -1, 0])
 BOXES = (  # (lowest corner, highest corner)
@@ -109,7 +110,7 @@ def _look(camera, pixels, light, crowd):
 
 
 def _trace(starts, rays, crowd):
-    """Distance along each ray (0 for a miss), the normal, and the shape's index: boxes, the ball, the crowd."""
+    """Distance along each ray (0 for a miss), the normal, and the index among boxes, ball and crowd."""
     with np.errstate(all="ignore"):
         hits = [_box(starts, rays, *box) for box in BOXES] + [_ball(starts, rays)]
         hits += [_box(starts, rays, low, high) for low, high, _ in crowd]
@@ -150,9 +151,6 @@ def linear(coded):
 
 def score(scene, truths):
     """A scene fitted to `truths`, or to the same views with passers-by, against what is known of them."""
-    from dataclasses import replace
-
-    from fewsplat.scene.lighting.shading import DIRECTION
 
     def drawn(**options):
         return np.stack([scene.render(v.camera, light=v.name[:-4], **options).colour for v in truths])
@@ -164,7 +162,7 @@ def score(scene, truths):
     cosines = [v.light.direction @ scene.light(v.name[:-4]).values[DIRECTION] for v in truths]
     angles = np.degrees(np.arccos(np.clip(cosines, -1, 1)))
 
-    # The first photo's colours under a sun, and from a camera, that no photo had. No pixel of it is fitted to.
+    # The first photo's colours under a sun, and from a camera, that no photo had.
     first, height, width = truths[0], *surface.shape[1:]
     sun = daylight(-33, 33).direction
     new = cast(raycast.arc_camera(7, width, height), replace(first.light, direction=sun))

@@ -67,7 +67,7 @@ class Eval:
     align_poses: bool = False
     """Align given test poses against the test photos. Solved cameras always need it."""
     halves: bool = False
-    """Fit exposure on each photo's left half and score its right half. A scene with lighting always does, with its light."""
+    """Fit exposure or light on each photo's left half, and score its right half. Always, with lighting."""
 
 
 @dataclass(frozen=True)

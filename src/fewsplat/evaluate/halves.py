@@ -1,4 +1,4 @@
-"""The Phototourism protocol: a test photo's light is fitted on its left half, and its right half is scored."""
+"""The Phototourism protocol: a test photo's light is fitted on its left half, and the right half scored."""
 
 from dataclasses import replace
 
@@ -23,7 +23,7 @@ def split(photo: Photo) -> tuple[Photo, Photo]:
 
 
 def render_like(scene: Scene, photo: Photo) -> Array:
-    """uint8 pixels from the photo's camera, in the light of its unmasked part. A plain scene fits its exposure."""
+    """uint8 pixels from the photo's camera, in its unmasked part's light or, if plain, at its exposure."""
     if scene.lighting:
         return scene.render(photo.camera, light=fit_light(scene, photo)).pixels
     colour = scene.render(photo.camera).colour

@@ -33,7 +33,7 @@ def eval(
     """Score a scene against photos, by default those not trained on. Returns what metrics.json holds.
 
     Test poses are aligned against the test photos if asked for, and always when the scene's cameras were solved.
-    With `halves`, and always with lighting, only left halves are fitted to and only right halves are scored.
+    With `halves`, and always with lighting, left halves are fitted to and right halves are scored.
     """
     scene, source = scene if isinstance(scene, Scene) else Scene.load(scene), Path(input)
     views, masks = [views] if isinstance(views, str) else views, Path(masks) if masks else None

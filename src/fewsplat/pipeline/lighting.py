@@ -29,7 +29,7 @@ def chosen_light(scene: Scene, options: LightOptions, cameras: str | Path | None
 
 
 def _light_of(scene: Scene, name: str | Path, cameras: str | Path | None) -> Light:
-    """A training photo's, by its stem or file; or that of another file, whose camera is in the model `cameras`."""
+    """A training photo's, by stem or file; or that of another file, whose camera is in `cameras`."""
     path = Path(name)
     trained = next((known for known in (str(name), path.stem) if known in scene.cameras), None)
     if trained or not (scene.lighting and path.is_file()):

@@ -67,13 +67,13 @@ class FitOptions(MotionSettings, TrainSettings, DepthOptions):
 @dataclass(frozen=True, kw_only=True)
 class LightOptions:
     light: str | Path | None = None
-    """After --lighting: show the light of this training photo, or of a new photo whose stem is in --cameras."""
+    """Show the light of this training photo, or of a new photo whose stem is in --cameras."""
     to_light: str | Path | None = None
     """A second photo, whose light is blended in."""
     blend: float | None = None
     """How far to go towards --to-light, from 0 to 1. By default half way."""
     sun: tuple[float, float] | None = None
-    """Move the sun: degrees to the right of where the first photo looks, and degrees above the horizon."""
+    """Move the sun: degrees to the right of where the first photo looks, and above the horizon."""
     component: Literal["reflectance", "visibility", "sun", "sky"] | None = None
     """Show one part of the colour alone."""
 

@@ -119,7 +119,7 @@ class Scene:
         light: Light | str | None = None,
         component: Component | None = None,
     ) -> Render:
-        """Colour, depth and alpha from a camera in the scene's world. `light` and `component` need lighting."""
+        """Colour, depth and alpha from a camera in the scene's world. The last two need lighting."""
         if self.lighting or light or component:
             return self.at(frame).relighter(camera.rebased(self.origin), self.light(light), component)
         return self.at(frame).renderer(camera.rebased(self.origin))

@@ -39,7 +39,7 @@ class Light:
 
 @dataclass(frozen=True, eq=False)
 class Lighting:
-    surface: Array  # (N, 7) reflectance, normal and openness, or (N, 64) features, of the first N Gaussians
+    surface: Array  # (N, 8) channels as in `shading`, or (N, 64) features, of the first N Gaussians
     lights: tuple[Light, ...]  # one for each shot
     compass: Compass
     weights: Array | None = None  # the unconstrained model's networks

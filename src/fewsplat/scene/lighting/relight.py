@@ -92,7 +92,7 @@ class Relighter:
         return Render(colour.clip(0, 1), depth / np.maximum(alpha, 1e-10), alpha.copy())
 
     def baked(self, light: Light, camera: Camera, component: Component | None = None) -> Gaussians:
-        """Each Gaussian composed by itself, then the sky. The unconstrained model is seen from `camera`'s place."""
+        """Each Gaussian composed by itself, then the sky. Networks see them from `camera`'s place."""
         wide = replace(camera, fx=1e-6, fy=1e-6, cx=camera.width / 2, cy=camera.height / 2)
         features = self.features(light, wide)
         if self.lighting.weights is not None:

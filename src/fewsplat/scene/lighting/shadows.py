@@ -15,7 +15,7 @@ from fewsplat.raster.inputs import Frustum, Splats, as_column
 
 SIZE = 384  # of a map's sides
 BIAS = (
-    0.008  # of the scene's unit: stereo leaves surfaces about this rough, and they must not shade themselves
+    0.013  # of the scene's unit: stereo leaves surfaces about this rough, and they must not shade themselves
 )
 _DISTANCE = 200  # of the sun, in units; its rays are then parallel to a fraction of a degree
 
@@ -68,7 +68,8 @@ class Shadows:
         seen = Camera(1, 1, 1, 1, 0, 0, pose).project(self._sample)[0]
         low, high = np.quantile(seen, (0.005, 0.995), axis=0)
         focal = 0.9 * self._size / np.maximum(high - low, 1e-6)
-        camera = Camera(self._size, self._size, *focal, *(self._size / 2 - focal * (low + high) / 2), pose)
+        cx, cy = self._size / 2 - focal * (low + high) / 2
+        camera = Camera(self._size, self._size, focal[0], focal[1], cx, cy, pose)
         planes = self._rasteriser.forward(self._splats, self._count, Frustum(camera, self._unit, np.inf, 0.1))
         matrix = (camera.intrinsics @ pose[:3]).astype(np.float32).ravel()
         bias, visibility = self._unit * max(BIAS, _DISTANCE / focal.min()), zeros((1, points.shape[1]))

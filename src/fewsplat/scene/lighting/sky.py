@@ -22,7 +22,7 @@ _DOME, _DOME_RADIUS = 3000, 30  # Gaussians, and units
 
 @dataclass(frozen=True, eq=False)
 class Compass:
-    """Azimuth is 0 where the first photo looks and 90 to its right; elevation is above the horizon. Degrees."""
+    """In degrees: azimuth is 0 where the first photo looks and 90 to its right; the horizon is at 0."""
 
     axes: Array  # its rows are right, up and ahead
     skyline: float = 90.0  # the lowest elevation at which a photo shows sky

@@ -19,6 +19,8 @@ BLUR = 0.05  # and the reach of the blur in wider ones
 
 
 class Collection:
+    """Clutter is where other photos look too, and yet no two agree on a surface. `photos` are blurred there."""
+
     def __init__(self, photos: Sequence[Photo], priors: Sequence[DepthPrior]) -> None:
         compass = Compass.of([photo.camera for photo in photos])
         self.skies = [find_sky(p, d.trust == VERIFIED, compass) for p, d in zip(photos, priors, strict=True)]
@@ -30,10 +32,11 @@ class Collection:
         self.sky_maps = [fit_sky(photo, sky, self.compass) for photo, sky in pairs]
         self.priors = list(map(_on_surfaces, priors, self.skies))
         points = np.concatenate(list(map(_verified_points, photos, self.priors)))
-        self.photos = [
-            _confirmed(photo, surface & self._contested(photos, index), points)
-            for index, (photo, surface) in enumerate(zip(photos, self.surfaces, strict=True))
+        self.clutter = [
+            _unconfirmed(photo, points) * (self.surfaces[index] & self._contested(photos, index))
+            for index, photo in enumerate(photos)
         ]
+        self.photos = list(map(_blurred, photos, self.clutter))
         self.log_gains = measure_gains(photos, self.priors)
         self.state = {f"transient.{i}": np.zeros_like(sky) for i, sky in enumerate(self.skies)}
 
@@ -84,30 +87,22 @@ def _verified_points(photo: Photo, prior: DepthPrior) -> Array:
     return photo.camera.unproject(np.stack([x, y], axis=1) + 0.5, prior.depth[y, x]).astype(np.float32)
 
 
-def _confirmed(photo: Photo, contested: Array, points: Array) -> Photo:
-    """The photo, blurred where it is `contested` and yet no two photos agree on a surface.
-
-    A crowd that hides the ground in every photo leaves nothing to compare with, and looks like any other detail.
-    """
-    side = max(contested.shape)
-    near = np.zeros(contested.shape, np.uint8)
+def _unconfirmed(photo: Photo, points: Array) -> Array:
+    """(H, W) from 0, near where the verified points fall, to 1."""
+    near = np.zeros(photo.pixels.shape[:2], np.uint8)
     near[sightings(photo.camera, points[:: len(points) // 500_000 + 1])[1]] = 1
-    gap, rim = (np.ones((round(side * share) | 1,) * 2, np.uint8) for share in (GAP, GAP / 3))
-    sure = cv2.blur(
-        cv2.dilate(cv2.morphologyEx(near, cv2.MORPH_CLOSE, gap), rim).astype(np.float32), rim.shape
-    )
-    doubt = (1 - sure) * contested
-    weighted = (
-        np.dstack([photo.pixels, np.ones_like(doubt)]) * (doubt + np.float32(0.02) * contested)[..., None]
-    )
-    small = cv2.GaussianBlur(
-        cv2.resize(weighted, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA), (0, 0), BLUR * side / 8
-    )
-    soft = cv2.resize(small, contested.shape[::-1])
-    pixels = photo.pixels + doubt[..., None] * (
-        soft[..., :3] / np.maximum(soft[..., 3:], 1e-9) - photo.pixels
-    )
-    return replace(photo, pixels=np.rint(pixels).clip(0, 255).astype(np.uint8))
+    gap, rim = (np.ones((round(max(near.shape) * share) | 1,) * 2, np.uint8) for share in (GAP, GAP / 3))
+    near = cv2.dilate(cv2.morphologyEx(near, cv2.MORPH_CLOSE, gap), rim)
+    return cv2.blur(np.float32(1) - near, rim.shape)
+
+
+def _blurred(photo: Photo, clutter: Array) -> Photo:
+    """A crowd that hides the ground in every photo leaves nothing to compare with, so it is smeared away."""
+    weighted = np.dstack([photo.pixels, np.ones_like(clutter)]) * clutter[..., None]
+    small = cv2.resize(weighted, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA)
+    soft = cv2.resize(cv2.GaussianBlur(small, (0, 0), BLUR * max(small.shape)), clutter.shape[::-1])
+    change = clutter[..., None] * (soft[..., :3] / np.maximum(soft[..., 3:], 1e-9) - photo.pixels)
+    return replace(photo, pixels=np.rint(photo.pixels + change).clip(0, 255).astype(np.uint8))
 
 
 def _on_surfaces(prior: DepthPrior, sky: Array) -> DepthPrior:
@@ -115,7 +110,7 @@ def _on_surfaces(prior: DepthPrior, sky: Array) -> DepthPrior:
     normal = cv2.GaussianBlur(
         prior.normal * np.where(prior.trust == VERIFIED, 1, 0.1)[..., None], (0, 0), 1.5
     )
-    normal /= np.maximum(np.linalg.norm(normal, axis=2, keepdims=True), 1e-9)
+    normal = normal / np.maximum(np.linalg.norm(normal, axis=2, keepdims=True), 1e-9)
     return replace(
         prior, depth=prior.depth * ~sky, trust=prior.trust * ~sky, normal=normal.astype(np.float32)
     )

@@ -1,4 +1,4 @@
-"""The composition link of both lighting models: shade each pixel, put the sky behind, leave transients out."""
+"""Lighting's composition link: shade each pixel, put the sky behind, leave transients out."""
 
 import numpy as np
 

@@ -121,11 +121,12 @@ def train_lit(
 
 
 def light_variety(scene: Scene) -> float:
-    """How much a surface's shading differs between photos, exposure aside: the spread of its logarithm."""
+    """How far the oddest photo's shading is from the usual, exposure aside, as a mean log ratio."""
     assert isinstance(scene.lighting, Lighting)
     some, logs = np.s_[:, : len(scene.foreground) : 16], []
     for light in scene.lighting.lights:
         surface = scene.relighter.features(light, scene.shots[0].camera)[some]
         sun, sky = shadings(surface, light.values)
         logs.append(np.log((surface[-1] * sun + sky).mean(axis=0) + 1e-4))
-    return float(np.std(logs - np.mean(logs, axis=1, keepdims=True), axis=0).mean())
+    apart = logs - np.median(logs, axis=0)
+    return float(np.abs(apart - np.median(apart, axis=1, keepdims=True)).mean(axis=1).max())

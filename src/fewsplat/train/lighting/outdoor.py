@@ -10,7 +10,7 @@ from fewsplat.raster.harmonics import DC
 from fewsplat.raster.inputs import Frustum, Splats, as_column
 from fewsplat.scene.lighting import shading
 from fewsplat.scene.lighting.light import Light, Lighting
-from fewsplat.scene.lighting.shading import BLACK, DIRECTION, NORMAL, OPENNESS, SKY, VALUES, VISIBILITY
+from fewsplat.scene.lighting.shading import BLACK, CLUTTER, DIRECTION, NORMAL, OPENNESS, SKY, VALUES
 from fewsplat.scene.lighting.shadows import Shadows
 from fewsplat.train.adam import PhotoValues
 from fewsplat.train.lighting import solve
@@ -27,7 +27,10 @@ _BATCH = 1 << 15
 
 
 class Outdoor:
-    """Table columns: "reflectance", "normal", "openness", stereo's normal as "anchor", and each photo's "visibility"."""
+    """Its table columns are the surface's channels, with a "visibility" for each photo.
+
+    The seeder gives "clutter", and stereo's normal as "anchor".
+    """
 
     rates: ClassVar = {
         "means": (0.2, 0.04),
@@ -46,9 +49,10 @@ class Outdoor:
     def start(self, table: Table) -> None:
         """Find the lights of a newly seeded table."""
         shadows, points = Shadows(_shape(table), table.count, most=solve.CASTERS), table.rows("means").T
-        surface = np.vstack([0 * points, table.rows("anchor").T, np.ones_like(points[:2])])
+        surface = np.vstack([0 * points, table.rows("anchor").T, np.ones_like(points)])
+        surface[CLUTTER], sure = 0, table.rows("clutter")[:, 0] < 0.5
         survey, gains = self._survey(table), self._collection.log_gains
-        self.parameters.values[:] = survey.lights(points, surface, shadows, gains)
+        self.parameters.values[:] = survey.lights(points[:, sure], surface[:, sure], shadows, gains)
 
     def dress(self, table: Table, first: int, backdrop: bool = False) -> None:
         """Fill this model's columns for the Gaussians from `first` on."""
@@ -84,6 +88,7 @@ class Outdoor:
             table["reflectance"],
             table["normal"],
             table["openness"],
+            table["clutter"],
             table["visibility"][view.photo, None],
         )
         np.concatenate([part[live] for part in parts], out=features[live])
@@ -97,7 +102,7 @@ class Outdoor:
         normal += np.float32(HOLD) * (anchor - normal)
         openness += np.float32(HOLD) * (1 - openness)
         gradients = d_splats._asdict()
-        parts = np.split(gradients.pop("features"), [NORMAL, OPENNESS, VISIBILITY])
+        parts = np.split(gradients.pop("features"), [NORMAL, OPENNESS, CLUTTER])
         return gradients | dict(zip(("reflectance", "normal", "openness"), parts, strict=False)), np.zeros(3)
 
     def shade(self, surface: Array, photo: int) -> Array:
@@ -107,7 +112,9 @@ class Outdoor:
         lights = self.parameters.values
         gradient = shading.shade_backward(surface, lights[photo], d_colour, d_surface)
         level = lights[photo, SKY] + 0.5 * lights[photo, : SKY.start] + 1e-3
-        self.parameters.update(photo, gradient, self.rate * np.r_[level, level, np.repeat([1, 0.15, 0], 3)])
+        self.parameters.update(
+            photo, gradient, self.rate * np.r_[level, level, np.repeat([1, 0.15, 3, 0], 3)]
+        )
         solve.constrain(lights[photo])
         lights[:, BLACK] -= np.median(lights[:, BLACK], axis=0)
 
@@ -130,7 +137,7 @@ class Outdoor:
             cast = shadows(values[DIRECTION], table["means"], table["normal"])
             correction = np.rint(100 * (table["visibility"][index] - cast)[:solid]).astype(np.int8)
             lights.append(Light(values.copy(), self._collection.sky_maps[index], correction))
-        surface = np.hstack([table.rows(name) for name in ("reflectance", "normal", "openness")])
+        surface = np.hstack([table.rows(name) for name in ("reflectance", "normal", "openness", "clutter")])
         surface[:, :3] = surface[:, :3].clip(0, 1)
         return Lighting(surface, tuple(lights), self._collection.compass)
 

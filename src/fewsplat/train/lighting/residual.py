@@ -16,7 +16,7 @@ CONTRAST = 0.08  # the least difference in colour between sun and shadow that te
 
 
 def transients(errors: Array, usable: Array) -> Array:
-    """(H, W) bool, from (3, H, W) differences to the photo. Thin errors are misalignment, and stay in the loss."""
+    """(H, W) bool, from (3, H, W) errors. Thin ones are misalignment, and stay in the loss."""
     if not usable.any():
         return usable
     reach = max(1, round(max(usable.shape) / 200))

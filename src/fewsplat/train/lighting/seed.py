@@ -4,6 +4,7 @@ import numpy as np
 
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
+from fewsplat.geometry.lookup import sightings
 from fewsplat.raster.projection import rotation
 from fewsplat.train.backdrop import backdrop
 from fewsplat.train.lighting.collection import Collection
@@ -40,8 +41,11 @@ class LitSeeder(Seeder):
         super()._add(new, index, camera, trust, wanted & self._collection.usable(index))
         if new.count:
             rows = {name: new.rows(name) for name in new.columns}
-            normals = np.array(rotation(tuple(rows["quats"].T)))[:, 2].T
+            normals: Array = np.array(rotation(tuple(rows["quats"].T)))[:, 2].T
             facing = np.einsum("ij,ij->i", normals, camera.centre - rows["means"])[:, None] > 0
+            inside, at, _ = sightings(camera, rows["means"])
+            rows["clutter"] = np.zeros((new.count, 1), np.float32)
+            rows["clutter"][inside, 0] = self._collection.clutter[index][at]
             sky, framed = self._collection.sky_votes(rows["means"])
             table.append(
                 only(rows | {"anchor": np.where(facing, normals, -normals)}, sky <= SKY_SHARE * framed)
@@ -59,6 +63,7 @@ class LitSeeder(Seeder):
         keep = (c.sky_votes(means)[1] > 1) | (c.compass.angles(rays)[1] < c.compass.skyline)
         keep &= ~c.touches_sky(means, 2.5 * np.exp(rows["scales"].max(axis=1)))
         normals = c.compass.up - rays / np.linalg.norm(rays, axis=1, keepdims=True)
+        rows["clutter"] = (c.compass.angles(rays)[1] < c.compass.skyline)[:, None].astype(np.float32)
         if keep.any():
             table.append(
                 only(rows | {"anchor": normals / np.linalg.norm(normals, axis=1, keepdims=True)}, keep)

@@ -18,8 +18,8 @@ def _shrunk(mask: Array, reach: int) -> Array:
 def find_sky(photo: Photo, known: Array, compass: Compass) -> Array:
     """(H, W) bool. `known` marks pixels thought to be surface; scattered mistakes in it do no harm.
 
-    Sky is above the horizon, smooth, not dark unless blue, and open to the picture's edge. It spreads from there
-    as far as the nearest outline.
+    Sky is above the horizon, smooth, not dark unless blue, and open to the picture's edge. It spreads
+    from there as far as the nearest outline.
     """
     pixels, reach = photo.pixels.astype(np.float32), max(1, round(max(known.shape) / 200))
     kept = np.ones_like(known) if photo.mask is None else photo.mask
@@ -40,7 +40,7 @@ def find_sky(photo: Photo, known: Array, compass: Compass) -> Array:
     upper = len(regions) // 2
     rim[np.concatenate([regions[0], regions[:upper, 0], regions[:upper, -1]])] = True
     rim[0] = False
-    core = (rim & (areas > 0.002 * known.size))[regions]
+    core = (rim & (areas > 0.002 * known.size))[regions.astype(np.int32)]
     if not core.any():
         return core
 

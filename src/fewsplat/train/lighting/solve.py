@@ -16,12 +16,14 @@ from fewsplat.raster.inputs import as_column
 from fewsplat.scene.lighting.relight import unblended
 from fewsplat.scene.lighting.shading import (
     BLACK,
+    CLUTTER,
     DIRECTION,
     LEAN,
     NORMAL,
     OPENNESS,
     SKY,
     SUN,
+    TINT,
     VALUES,
     VISIBILITY,
     shade,
@@ -45,7 +47,7 @@ class Samples:
     """Points of known surface, and their colours in one photo: columns without padding."""
 
     points: Array  # (3, M)
-    surface: Array  # (8, M)
+    surface: Array  # (9, M)
     colours: Array  # (3, M) sRGB in 0 to 1
 
     @classmethod
@@ -87,7 +89,7 @@ def sunlight(shadows: Shadows, directions: Array, points: Array, surface: Array)
 
 
 def log_shadings(cast: Array) -> Array:
-    """For each of STRENGTHS and, within it, each row of `sunlight`: the logarithm of the light over the sky's."""
+    """For each of STRENGTHS and, within it, each row of `sunlight`: the log of the light over the sky's."""
     return np.log1p(STRENGTHS[:, None, None] * cast).reshape(-1, cast.shape[1])
 
 
@@ -97,25 +99,27 @@ def log_brightness(linear: Array) -> Array:
     return np.log(grey + 0.03 * grey.mean() + np.float32(1e-5))
 
 
-def sky_basis(surface: Array) -> Array:
-    """(4, M) orthonormal rows that span what exposure and an uneven sky can do to log brightness.
+def sky_basis(surface: Array, up: Array) -> Array:
+    """(2, M) orthonormal rows that span what exposure and a bright zenith do to log brightness.
 
-    A search ignores that part of the error. Reflectance could hide it too, and would then confirm a wrong sun.
+    A search ignores that part of the error: reflectance could hide it too, and so confirm a wrong sun.
     """
-    terms = np.vstack([np.ones_like(surface[:1]), surface[NORMAL:OPENNESS]])
+    terms = np.vstack([np.ones_like(surface[:1]), up @ surface[NORMAL:OPENNESS]])
     return np.linalg.qr(terms.T)[0].T.astype(np.float32)
 
 
-def misfits(samples: Samples, cast: Array) -> Array:
+def misfits(samples: Samples, cast: Array, up: Array) -> Array:
     """For each row of `sunlight`, the robust error that is left by the best strength of sun."""
-    surface, basis = samples.surface, sky_basis(samples.surface)
+    surface, basis = samples.surface, sky_basis(samples.surface, up)
     wanted = log_brightness(to_linear(samples.colours)) - log_brightness(
         to_linear(surface[:3]) * surface[OPENNESS]
     )
     errors = wanted - log_shadings(cast)
     errors -= errors @ basis.T @ basis
     errors -= errors.clip(-SPREAD, SPREAD) @ basis.T @ basis
-    return np.log1p((errors / SPREAD) ** 2).mean(axis=1).reshape(len(STRENGTHS), -1).min(axis=0)
+    return (
+        (np.log1p((errors / SPREAD) ** 2) @ (1.01 - surface[CLUTTER])).reshape(len(STRENGTHS), -1).min(axis=0)
+    )
 
 
 def refine_sun(
@@ -130,7 +134,9 @@ def refine_sun(
         around = best + np.radians(step) * (np.cos(angles) * across + np.sin(angles) * np.cross(best, across))
         around = around[compass.angles(around)[1] > HORIZON]
         tried = np.vstack([best, around / np.linalg.norm(around, axis=1, keepdims=True)])
-        best = tried[misfits(samples, sunlight(shadows, tried, samples.points, samples.surface)).argmin()]
+        best = tried[
+            misfits(samples, sunlight(shadows, tried, samples.points, samples.surface), compass.up).argmin()
+        ]
     return best
 
 
@@ -140,7 +146,8 @@ def fit_colours(samples: Samples, light: Array, compass: Compass, black: bool = 
     level = (to_linear(samples.colours).mean(axis=1) + 1e-4) / to_linear(samples.surface[:3]).mean(
         axis=1
     ).clip(1e-3)
-    light[SUN], light[SKY], light[LEAN], light[BLACK] = 0.5 * level, 0.7 * level, 0.3 * compass.up, 0
+    light[SUN], light[SKY], light[LEAN] = 0.5 * level, 0.7 * level, 0.3 * compass.up
+    light[BLACK], light[TINT], clutter = 0, 0, samples.surface[CLUTTER].clip(0, 1)
     units = np.concatenate([level, level, np.ones(3), np.full(3, 0.3)])[:free]
     # A faint pull to a white, weak sun and an even sky settles what the surfaces leave open.
     pull, rest = np.diag(np.repeat([1e-5, 1e-6, 1e-4, 1e-3], 3)), np.zeros(BLACK.stop)
@@ -151,25 +158,32 @@ def fit_colours(samples: Samples, light: Array, compass: Compass, black: bool = 
         nudges = light + 0.02 * np.eye(VALUES)[:free] * units[:, None]
         slopes = np.stack([(shade(samples.surface, nudged) - drawn).ravel() / 0.02 for nudged in nudges])
         errors = samples.colours - drawn
-        trust = np.tile(1 / (1 + (errors * errors).mean(axis=0) / _OUTLIER**2), 3)
+        trust = np.tile((1.01 - clutter) / (1 + (errors * errors).mean(axis=0) / _OUTLIER**2), 3)
         weighted = slopes * (trust / trust.sum())
         slope = weighted @ errors.ravel() + pull @ ((rest[:free] - light[:free]) / units)
         moving = (light[:free] > 0) | (slope > 0) | (np.arange(free) >= SKY.stop)
         curvature = (weighted @ slopes.T + pull + 2e-5 * np.eye(free))[np.ix_(moving, moving)]
         light[:free][moving] += units[moving] * np.linalg.solve(curvature, slope[moving]).clip(-1, 1)
         constrain(light)
+    # Clutter is a guess at a mean, so its mean is matched; only part of the way, since crowds are uneven.
+    unseen = 0.005 * len(clutter)
+    ratio = (samples.colours @ clutter + unseen) / (shade(samples.surface, light).clip(0) @ clutter + unseen)
+    light[TINT] = ratio**1.6 - 1
     return light
 
 
 def constrain(light: Array) -> None:
     light[: SKY.stop] = np.maximum(light[: SKY.stop], 0)
+    light[TINT] = np.maximum(light[TINT], -0.95)
     light[LEAN] /= max(1, float(np.linalg.norm(light[LEAN])) / MAX_LEAN)
 
 
 def solve_light(samples: Samples, shadows: Shadows, compass: Compass) -> Array:
     """With no guess to start from."""
     light, tried = overcast(compass), suns(compass)
-    best = tried[misfits(samples, sunlight(shadows, tried, samples.points, samples.surface)).argmin()]
+    best = tried[
+        misfits(samples, sunlight(shadows, tried, samples.points, samples.surface), compass.up).argmin()
+    ]
     light[DIRECTION] = refine_sun(samples, shadows, compass, best, (7, 5, 3, 2, 1))
     return fit_colours(shadowed(samples, shadows, light), light, compass)
 

@@ -25,10 +25,12 @@ from fewsplat.scene.lighting.sky import Compass
 from fewsplat.train.lighting import solve
 
 SAME = 0.03  # a point within this share of a photo's depth is the surface that the photo sees
+EXACT = 0.008  # and within this, it is not a copy just behind that surface, which would be in its shadow
 BRIGHT = 0.7  # the reflectance that 2% of the scene exceeds; light and reflectance could trade any factor
-_ROUNDS = (), (6, 4), (), (3, 2), (), ()  # the steps of each round's search for the sun, in degrees
+_ROUNDS = (), (10, 6), (), (6, 3, 2), ()  # the steps of each round's search for the sun, in degrees
+_THRIFT = 0.3  # a sun that all photos share explains nothing, so of equal answers the overcast one wins
 _STARTS, _SWEEPS = 10, 5
-_FAITH = 2.5  # in a shadow map: a photo must speak against it by this many times its noise
+_FAITH = 1.0  # in a shadow map: a photo must speak against it by this many times its noise
 _NOISE = 0.12  # in log brightness, at least
 _FAR = 0.8  # an error in log brightness beyond this is a passer-by, or a wrong surface
 _LINEAR = to_linear(np.arange(256) / 255).astype(np.float32)
@@ -40,20 +42,20 @@ class Survey:
     def __init__(self, photos: Sequence[Photo], depths: Sequence[Array], compass: Compass) -> None:
         self._photos, self._depths, self._compass = photos, depths, compass
 
-    def colours(self, points: Array) -> tuple[Array, Array]:
+    def colours(self, points: Array, same: float = SAME) -> tuple[Array, Array]:
         """(P, 3, M) linear colours of (3, M) points; and (P, M) pixels per unit there, or 0 where unseen."""
         colours = np.zeros((len(self._photos), *points.shape), np.float32)
         detail = np.zeros_like(colours[:, 0])
         for index, (photo, depth) in enumerate(zip(self._photos, self._depths, strict=True)):
             inside, at, z = sightings(photo.camera, points.T)
             colours[index][:, inside] = _LINEAR[photo.pixels[at]].T
-            detail[index, inside] = (np.abs(depth[at] - z) < SAME * z) * photo.camera.fx / z
+            detail[index, inside] = (np.abs(depth[at] - z) < same * z) * photo.camera.fx / z
         return colours, detail
 
     def lights(self, points: Array, surface: Array, shadows: Shadows, log_gains: Array) -> Array:
-        """(P, 15) lights, by fitting them and the reflectance of a sample of the points in turn."""
+        """(P, 18) lights, by fitting them and the reflectance of a sample of the points in turn."""
         some = solve.evenly(points.shape[1], 8 * solve.SAMPLES)
-        often = np.count_nonzero(self.colours(points[:, some])[1], axis=0)
+        often = np.count_nonzero(self.colours(points[:, some], EXACT)[1], axis=0)
         some = some[often >= min(3, np.median(often))]
         some = some[solve.evenly(len(some))]
         points, surface = as_column(points[:, some].T), as_column(surface[:, some].T)
@@ -61,9 +63,9 @@ class Survey:
         lights[:, SKY] = np.exp(2.2 * log_gains)
         if len(some) < solve.FEWEST:
             return lights
-        (colours, detail), tried = self.colours(points), solve.suns(compass)
+        (colours, detail), tried = self.colours(points, EXACT), solve.suns(compass)
         cast = solve.sunlight(shadows, tried, points, surface)
-        chosen, strengths, levels = first_suns(colours, detail > 0, surface, cast)
+        chosen, strengths, levels = first_suns(colours, detail > 0, surface, cast, compass.up)
         lights[:, DIRECTION], lights[:, SKY], lights[:, SUN] = (
             tried[chosen],
             levels,
@@ -79,7 +81,7 @@ class Survey:
             lights[:, : SKY.stop] /= factor
             for index, light in enumerate(lights):
                 seen = np.flatnonzero(detail[index])
-                seen = seen[solve.evenly(len(seen), solve.SAMPLES // 2)]
+                seen = seen[solve.evenly(len(seen), solve.SAMPLES)]
                 if len(seen) < solve.FEWEST:
                     continue
                 surface[VISIBILITY] = shown[index]
@@ -92,7 +94,9 @@ class Survey:
         return lights
 
 
-def first_suns(colours: Array, seen: Array, surface: Array, cast: Array) -> tuple[Array, Array, Array]:
+def first_suns(
+    colours: Array, seen: Array, surface: Array, cast: Array, up: Array
+) -> tuple[Array, Array, Array]:
     """For each photo: a row of `cast`, its sun's strength over its sky's, and (3,) its sky's colour.
 
     In logarithms, a point's brightness is its own term plus the photo's plus the shading, so every sun can be
@@ -104,10 +108,10 @@ def first_suns(colours: Array, seen: Array, surface: Array, cast: Array) -> tupl
         seen.sum(axis=0),
         np.flatnonzero(seen.sum(axis=1) >= solve.FEWEST),
     )
-    grey, bases = np.zeros(seen.shape, np.float32), np.zeros((len(seen), 4, seen.shape[1]), np.float32)
+    grey, bases = np.zeros(seen.shape, np.float32), np.zeros((len(seen), 2, seen.shape[1]), np.float32)
     for photo in photos:
         grey[photo, seen[photo]] = solve.log_brightness(colours[photo][:, seen[photo]])
-        bases[photo][:, seen[photo]] = solve.sky_basis(surface[:, seen[photo]])
+        bases[photo][:, seen[photo]] = solve.sky_basis(surface[:, seen[photo]], up)
     squares = seen.astype(np.float32) @ (shading * shading).T - np.sum((bases @ shading.T) ** 2, axis=1)
 
     def settle(start: int) -> tuple[float, Array, Array]:
@@ -127,7 +131,7 @@ def first_suns(colours: Array, seen: Array, surface: Array, cast: Array) -> tupl
                 chosen[photo] = np.argmin(squares[photo] - 2 * shading @ wanted)
                 errors = _without(basis, seen[photo] * (grey[photo] - others - shading[chosen[photo]]))
                 own[photo] = seen[photo] * (others + errors.clip(-2 * _FAR, 2 * _FAR))
-                cost += np.log1p((errors / solve.SPREAD) ** 2).sum()
+                cost += np.log1p((errors / solve.SPREAD) ** 2).sum() + _THRIFT * squares[photo, chosen[photo]]
         return cost, chosen, own.sum(axis=0) / often.clip(1)
 
     # Suns behind the scene light nothing that the photos see, and make poor starts.
@@ -148,7 +152,7 @@ def _without(basis: Array, values: Array) -> Array:
 def separate(
     colours: Array, weights: Array, surface: Array, visibility: Array, lights: Array
 ) -> tuple[Array, Array]:
-    """(3, M) linear reflectance, and (P, M) visibility: the shadow maps', unless a photo clearly shows otherwise.
+    """(3, M) linear reflectance, and (P, M) visibility: the shadow maps', unless a photo shows otherwise.
 
     Shadow maps lack whatever no photo saw. Believing them would put those shadows in the reflectance.
     """
@@ -168,7 +172,7 @@ def separate(
 
 
 def _consensus(ratios: Array, weights: Array) -> Array:
-    """The mean of (P, 3, M) values over those photos that are near the median, so that passers-by drop out."""
+    """The mean of (P, 3, M) values over the photos near the median, so that passers-by drop out."""
     brightness = ratios.sum(axis=1)
     order = np.argsort(brightness, axis=0)
     votes = np.take_along_axis(np.sqrt(weights, dtype=np.float32), order, axis=0).cumsum(axis=0)
