@@ -102,9 +102,7 @@ def test_files_are_matched_by_stem_in_any_case_and_arrays_beat_previews(tmp_path
 @pytest.mark.parametrize(
     "calibration",
     [
-        {
-            "calib/a.txt": f"P2: {PINHOLE}\nR0_rect: {EYE}\nTr_velo_to_cam: {' 0 '.join(AXES)} 0\n\n"
-        },
+        {"calib/a.txt": f"P2: {PINHOLE}\nR0_rect: {EYE}\nTr_velo_to_cam: {' 0 '.join(AXES)} 0\n\n"},
         {"calib.txt": f"\ufeffP2: {PINHOLE}\r\nTr: {' 0 '.join(AXES)} 0"},
         {
             "calib_cam_to_cam.txt": f"calib_time: 9-Jan\nP_rect_02: {PINHOLE}\nR_rect_00: {EYE}",

@@ -52,6 +52,12 @@ def test_a_folder_is_completed_in_one_run(scene):
     assert error(depth := np.load("out/1.npy"), VIEWS[1].depth) < 0.01 and depth.min() > 1
 
 
+def test_a_dropped_frame_is_unknown_and_costs_no_other(scene, caplog):
+    np.save("lidar/1.npy", np.zeros((150, 200)))
+    maps = fewsplat.complete_depth("images", "lidar")
+    assert maps["0"].all() and maps["2"].all() and not maps["1"].any() and "1.npy" in caplog.text
+
+
 def test_depth_beyond_a_png_is_unknown_rather_than_wrapped(scene, caplog):
     depth = fewsplat.complete_depth(VIEWS[0].pixels, 14 * VIEWS[0].depth, "far.png")
     assert (depth > 66).any() and not np.asarray(Image.open("far.png"))[depth > 66].any()

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import cv2
 import numpy as np
 
 from fewsplat.capture.decode import MAX_PIXELS, guessed_camera, read_photo
-from fewsplat.capture.folder import find_photos, require_distinct_stems
+from fewsplat.capture.folder import find_photos, listed, require_distinct_stems
 from fewsplat.capture.photo import Photo, stem
 from fewsplat.capture.sensor import find_depth_files, placed, read_sensor
 from fewsplat.depth.completion.complete import complete, open_method
@@ -49,6 +50,8 @@ def complete_depth(
             )
         _require_writable(target, *(each for each in (photo, given) if isinstance(each, Path)))
     depth = completer(*completer.read(photo, given))
+    if not depth.any():
+        raise _unmeasured(given if isinstance(given, Path) else "The depth array")
     if target:
         with replacing(target) as draft:
             _write(draft, depth, target)
@@ -95,15 +98,11 @@ class _Completer:
             photo = Photo(
                 "image", np.ascontiguousarray(image), guessed_camera((image.shape[1], image.shape[0]))
             )
-        sparse = placed(read_sensor(given, photo, self.settings), photo)
-        if not sparse.any():
-            where = given if isinstance(given, Path) else "The depth array"
-            raise InputError(
-                f"{where} has no measured pixel in {photo.name}; give depth with at least one positive value"
-            )
-        return photo, sparse
+        return photo, placed(read_sensor(given, photo, self.settings), photo)
 
     def __call__(self, photo: Photo, sparse: Array) -> Array:
+        if not sparse.any():
+            return sparse
         prior = aligned_prior(self._mono, photo, sparse, self._method)
         depth = complete(photo.pixels, sparse, self._method, prior)[0]
         return depth if photo.mask is None else depth * photo.mask
@@ -116,10 +115,21 @@ def _complete_folder(
         raise InputError(f"{images} holds no photos; give a photo, or a folder of them")
     given = find_depth_files(list(photos), depths)
     require_distinct_stems(given, images)
-    frames = track(given.items(), "Completing", len(given))
-    results = ((name, completer(*completer.read(photos[name], path, name))) for name, path in frames)
+
+    def results() -> Iterator[tuple[str, Array]]:
+        """A sensor may drop a frame, and that should not cost the others."""
+        blank = []
+        for name, path in track(given.items(), "Completing", len(given)):
+            depth = completer(*completer.read(photos[name], path, name))
+            blank += [] if depth.any() else [path.name]
+            yield name, depth
+        if len(blank) == len(given):
+            raise _unmeasured(depths)
+        if blank:
+            log.warning("No measured pixel in %s: all their depth is 0, unknown", listed(blank))
+
     if target is None:
-        return {stem(name): depth for name, depth in results}
+        return {stem(name): depth for name, depth in results()}
     # Only millimetres are sure to fit a PNG again.
     in_mm = completer.settings.metres_a_count() in (None, 0.001)
     names = {
@@ -128,10 +138,14 @@ def _complete_folder(
     if target.exists() and any(target.samefile(path.parent) for path in (*given.values(), *photos.values())):
         raise InputError(f"-o {target} holds the input, which is never written to; give another folder")
     with Output(target, names.values(), images).writing() as folder:
-        for name, depth in results:
+        for name, depth in results():
             _write(folder / names[name], depth, target / names[name])
     log.info("Wrote %d depth maps to %s", len(names), target)
     return {stem(name): target / file for name, file in names.items()}
+
+
+def _unmeasured(where: object) -> InputError:
+    return InputError(f"{where} has no measured pixel; give depth with at least one positive value")
 
 
 def _require_writable(target: Path, *inputs: Path) -> None:

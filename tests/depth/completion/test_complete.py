@@ -58,6 +58,11 @@ def test_gross_outliers_are_dropped_and_the_rest_kept_exactly(view, method):
     assert np.median(np.abs(depth / view.depth - 1)) < 0.01
 
 
+def test_one_point_gives_its_depth_everywhere(view, method):
+    sparse = drawn(view.depth, 1)
+    np.testing.assert_allclose(complete(view.pixels, sparse, method)[0], sparse.max(), rtol=1e-3)
+
+
 @pytest.mark.parametrize("count", [1, 2, 8, 9, 10**6])
 @pytest.mark.parametrize("shape", [(150, 200), (17, 131), (150, 3)])
 def test_any_number_of_points_gives_plausible_depth_everywhere(view, method, count, shape):

@@ -13,6 +13,7 @@ from fewsplat.depth.completion.guided import guide
 from fewsplat.depth.completion.inputs import describe
 from fewsplat.depth.completion.layers import KernelLayers
 from fewsplat.depth.completion.model import predict
+from fewsplat.depth.completion.screen import without_strays
 from fewsplat.depth.completion.weights import SHIPPED, read_weights
 from fewsplat.geometry.arrays import Array
 from fewsplat.runtime.errors import InputError
@@ -20,6 +21,7 @@ from fewsplat.runtime.errors import InputError
 Method: TypeAlias = Callable[[Cells], Array]
 """Gives each cell's log depth."""
 
+_FEW = 40
 _OUTVOTED = 0.1  # an unsupported measurement is dropped if the completion differs by this share
 
 
@@ -60,7 +62,13 @@ def complete(pixels: Array, sparse: Array, method: Method, prior: Array | None =
     already aligned to it and positive everywhere.
     """
     cells = pool(pixels, sparse, prior)
-    depth = enlarge(method(cells) + np.float32(np.log(cells.unit)), cells.picture, pixels)
+    if (cleaned := without_strays(sparse, cells.suspect)) is not sparse:
+        sparse, cells = cleaned, pool(pixels, cleaned, prior)
+    log_depth, count = method(cells), int(cells.measured.sum())
+    if count < _FEW:
+        # With so few points a network mostly guesses, and its guesses are worse than none.
+        log_depth += 2 / (count + 1) * (guide(cells).depth - log_depth)
+    depth = enlarge(log_depth + np.float32(np.log(cells.unit)), cells.picture, pixels)
     kept = sparse > 0
     kept[cells.suspect] = np.abs(depth[cells.suspect] / sparse[cells.suspect] - 1) < _OUTVOTED
     np.copyto(depth, sparse, where=kept)

@@ -7,6 +7,7 @@ from fewsplat.kernels.compiler import kernel
 from fewsplat.kernels.memory import pointer
 
 _NEIGHBOURS = 8
+_MANY, _OUTSIDE = 0.015, 1.3  # a share of the measurements, and a factor on their range
 _TOLERANCE, _TYPICAL = 0.08, 5.0  # an outlier is off by this share of its depth, plus so many median misses
 
 
@@ -18,6 +19,22 @@ def credibility(depth: Array, rows: Array, columns: Array) -> Array:
     _miss(depth, rows, columns, misses)
     excess = np.minimum(misses / (_TOLERANCE + _TYPICAL * np.median(misses)), 6) ** 2
     return 1 / (1 + excess * excess)
+
+
+def without_strays(depth: Array, suspect: tuple[Array, Array]) -> Array:
+    """`depth` itself; or, if many suspects lie well outside the range of the rest, a copy without those.
+
+    One such point may be a far wall. Several, each unlike its neighbours, are a faulty sensor.
+    """
+    doubted, count = depth[suspect], np.count_nonzero(depth)
+    if len(doubted) < _MANY * count:
+        return depth
+    rest = depth.copy()
+    rest[suspect] = 0
+    low, high = np.quantile(rest[rest > 0], [0.02, 0.98])
+    stray = (doubted < low / _OUTSIDE) | (doubted > high * _OUTSIDE)
+    rest[suspect] = doubted * ~stray
+    return rest if stray.sum() >= max(_MANY * count, 2) else depth
 
 
 @kernel
