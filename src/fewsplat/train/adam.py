@@ -11,8 +11,6 @@ from fewsplat.raster.cpu.rasteriser import chunks
 from fewsplat.train.table import Table
 
 BETA1, BETA2 = 0.9, 0.99
-DRIFT = {"opacities": 0.3}
-"""A steady pull downwards, in full steps: a Gaussian stays opaque only while the photos agree that it should."""
 _TINY = 1e-30  # keeps the second moment from zero, and both moments from the slow denormal range
 
 
@@ -72,7 +70,8 @@ def update_columns(table: Table, gradients: dict[str, Array], rates: dict[str, f
     """One step on the Gaussians that the view saw; the others keep their values and moments.
 
     Each Gaussian counts its own steps, so one that is new or seldom seen takes steps of the same size as
-    the rest. Its position's step is also multiplied by its `pace`.
+    the rest. Its position's step is also multiplied by its `pace`, and its opacity is pulled down by
+    the share `rates["fade"]` of a full step.
     """
     factors, count = table.column("adam.factors", 2), table.count
     run(_count_step, chunks(count), count, seen, table.column("adam.weights", 2), table["pace"], factors)
@@ -81,7 +80,7 @@ def update_columns(table: Table, gradients: dict[str, Array], rates: dict[str, f
             table.column(f"{name}.{part}", len(table[name]))[: len(gradient)] for part in ("first", "second")
         )
         pace = factors[1:] if name == "means" else factors[:1]
-        step = pace, rates[name], DRIFT.get(name, 0.0)
+        step = pace, rates[name], rates.get("fade", 0.0) * (name == "opacities")
         run(_update, chunks(count), count, seen, *step, table[name][: len(gradient)], gradient, *state)
 
 

@@ -29,7 +29,7 @@ from fewsplat.train.workspace import Workspace
 CHECKPOINT_SECONDS = 20.0
 DEPTH_WEIGHT = 0.05
 EXPOSURE_RATE = 2e-3
-GROWTH = 0.0  # the share of the Gaussians that a round splits
+GROWTH = 0.1  # the share of the Gaussians that a round splits
 
 Watch = Callable[[Callable[[], Scene]], None]
 """Called after each step, with a function that gives the scene so far."""

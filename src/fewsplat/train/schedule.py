@@ -10,15 +10,17 @@ RATES = {
     "quats": (0.03, 0.01),
     "scales": (0.07, 0.02),
     "opacities": (0.1, 0.03),
-    "base": (0.007, 0.002),
+    "base": (0.004, 0.0012),
     "rest": (0.002, 0.0006),
     "poses": (0.05, 0.01),
 }
+FADE = 0.45  # a Gaussian stays opaque only while the photos agree that it should
+SHORT = 105  # steps. A longer run fades no more in all, and ends with smaller steps
 ROUNDS = (0.25, 0.5)  # when Gaussians are pruned and added, as shares of the run
 
 
 def default_steps(photos: int) -> int:
-    return 60 + 15 * photos
+    return 30 + 25 * photos
 
 
 def default_degree(photos: int) -> int:
@@ -38,7 +40,9 @@ class Schedule:
         return int(np.random.default_rng([self.seed, turn]).permutation(self.views)[place])
 
     def rates(self, step: int) -> dict[str, float]:
-        return {name: first * (last / first) ** (step / self.steps) for name, (first, last) in RATES.items()}
+        done, brevity = step / self.steps, min(1, SHORT / self.steps)
+        rates = {name: first * (brevity**0.5 * last / first) ** done for name, (first, last) in RATES.items()}
+        return rates | {"fade": FADE * brevity**0.7}
 
     def restructures(self, step: int) -> bool:
         """Never before every view has been seen twice, or when what is added could not settle."""

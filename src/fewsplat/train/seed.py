@@ -16,9 +16,9 @@ from fewsplat.train.surfels import cover, only
 from fewsplat.train.table import Table
 
 SAME = {VERIFIED: 0.02, PROPOSED: 0.1}  # a surface within this share of the depth is already there
-MISSING = 0.1  # and during training, one further off than this is missing
+MISSING = 0.2  # and during training, one further off than this is missing
 CLEARANCE = 0.05  # of the depth, between free space and a verified surface
-DOUBT = 3.0  # how much faster a Gaussian from proposed depth moves
+DOUBT = 6.0  # how much faster a Gaussian from proposed depth moves
 _SPECK = np.ones((3, 3), np.uint8)
 
 
@@ -57,7 +57,7 @@ class Seeder:
 
     def densify(self, table: Table, index: int, camera: Camera) -> None:
         """Put back the surfaces of one photo that training has lost."""
-        drawn = drawn_depth(self._rasteriser, table, camera)
+        drawn = drawn_depth(self._rasteriser, table, camera, covered=0.3)
         for trust in (VERIFIED, PROPOSED):
             # Expected depth is wrong along every edge, where it blends two surfaces; thin lines are not holes.
             lacking = _lacking(self._priors[index], drawn, trust, MISSING).astype(np.uint8)

@@ -24,7 +24,7 @@ def _opacity(table: Table) -> Array:
 
 
 def judge(trainer: Trainer, view: View) -> None:
-    """Give a strike to each Gaussian that shows on this view's verified pixels at the wrong depth.
+    """Give a strike to each Gaussian that shows on this view's verified pixels, well in front of them.
 
     One that shows there at the right depth loses its strikes, and one that does not show keeps them.
     """
@@ -44,6 +44,7 @@ def judge(trainer: Trainer, view: View) -> None:
     camera = trainer.poses.camera(view.photo)
     z = camera.rotation[2] @ splats.means[:, shown] + camera.translation[2]
     error = np.sqrt(np.maximum(1 + z * (z * second[shown] - 2 * first[shown]) / weight[shown], 0))
+    error *= z * first[shown] < weight[shown]  # one that shows through from behind may be another view's surface
     score = DEPTH_SHARE * np.minimum(error / FULL_ERROR, 1) + (1 - DEPTH_SHARE) * (1 - _opacity(table)[shown])
     strikes = table.column("strikes", 1)[0]
     strikes[shown] = (strikes[shown] + 1) * (score > 0.5)

@@ -18,7 +18,7 @@ SIGMA = 0.5  # of a square's side. Wider discs overlap, and the nearer one then 
 THICKNESS = 0.25  # of a disc's width
 MAX_STRETCH = 3.0  # of a disc seen at a slant
 OPACITY_LOGIT = 0.5
-PLAIN = 7 / 255  # the spread of colour within which 2x2 pixels are one Gaussian
+PLAIN = 9 / 255  # the spread of colour within which 2x2 pixels are one Gaussian
 _LEVELS = 4  # squares of 1, 2, 4 and 8 pixels
 
 
