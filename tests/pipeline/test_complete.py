@@ -106,6 +106,12 @@ def test_given_cameras_keep_their_unit(tmp_path, caplog):
     assert "The cameras' unit is 0." in caplog.text
 
 
+def test_a_photo_whose_sensor_and_camera_disagree_is_named(scene, caplog):
+    np.save("lidar/2.npy", sensors.points(np.random.default_rng(0), 1.5 * VIEWS[2].depth, 500))
+    fewsplat.estimate_depth(scene, sensor_depth="lidar", mono="none")
+    assert "disagree on the scale of 2.png:" in caplog.text
+
+
 def test_one_rgbd_photo_makes_a_splat(tmp_path):
     write(tmp_path, VIEWS[:1], cameras=False)
     splat = fewsplat.fit(tmp_path, sensor_depth=tmp_path / "lidar", mono="none", steps=10)

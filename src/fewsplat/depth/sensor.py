@@ -67,6 +67,13 @@ def with_sensor(
             "The cameras' unit is %.4g of the sensor's metres, and the result is in that unit; "
             "if the cameras are metric, state the sensor's unit with --depth-scale", metres,
         )  # fmt: skip
+    if metres is not None:
+        usual = 1.0 if solved else metres
+        own = {photos[i].name: _metres_a_unit({i: each}, priors) or usual for i, each in sensed.items()}
+        if odd := [name for name, ratio in own.items() if max(ratio / usual, usual / ratio) > _OTHER_UNIT]:
+            log.warning(
+                "The sensor and stereo disagree on the scale of %s: a camera may be wrong", listed(odd)
+            )
     for i, (depth, measured) in sensed.items():
         priors[i] = _prior(photos[i], depth / np.float32(unit), measured)
     return capture, priors
