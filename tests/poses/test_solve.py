@@ -215,3 +215,21 @@ def test_fountain_is_solved_to_a_fifth_of_a_degree(data):
     true = load_capture(scene, CaptureSettings(names)).photos
     assert rotation_error(found, true) < 0.2
     assert focal_error(found, true) < 0.02
+
+
+def test_chance_matches_between_real_scenes_place_nothing(data):
+    strangers = (("fern", "IMG_4027"), ("family", "000301"))
+    photos = [
+        load_capture(data / "static" / s, CaptureSettings((n,), unposed=True)).photos[0] for s, n in strangers
+    ]
+    with pytest.raises(InputError, match="too little in common"):
+        solve_cameras(unposed(*photos))
+
+
+def test_an_orbit_of_two_without_exif_is_called_uncertain(caplog):
+    camera = replace(scenes.view(0).camera, fx=520.0, fy=520.0)
+    poses = [rigid(from_axis_angle(np.array([0, turn, 0])), np.array([0, 0, 5.0])) for turn in (-0.15, 0.15)]
+    solve_cameras(
+        unposed(*(raycast.cast(camera.posed(pose), name=f"{i}.png") for i, pose in enumerate(poses)))
+    )
+    assert ".png is uncertain" in caplog.text

@@ -13,6 +13,7 @@ from fewsplat.matching.picture import Picture
 from fewsplat.matching.seeds import Seeds
 
 LEAST_MATCHES = 16
+_LEAST_CELLS = 28
 _MOST_SEEDS = 1500
 _GUIDE_PIXELS = 3.0
 _PLANE_PIXELS = 3.0
@@ -36,6 +37,7 @@ class Pair:
     backward: Sightings
     fundamental: Array  # (3, 3): second' F first = 0
     inliers: Array  # (N,) bool: the matches that it explains
+    cells: int  # how many grid cells those cover, in the picture where that is fewer
 
     @property
     def positions(self) -> tuple[Array, Array]:
@@ -55,6 +57,11 @@ class Pair:
         matrix = np.eye(3) if matrix is None else matrix
         misses = np.linalg.norm(cv2.perspectiveTransform(first[None], matrix)[0] - second, axis=1)
         return matrix, int((misses > _PLANE_PIXELS).sum())
+
+    @property
+    def broad(self) -> bool:
+        """Whether it rules out chance. A blob blown up to fit another matches often, but in few cells."""
+        return self.cells >= _LEAST_CELLS
 
     @property
     def flat(self) -> bool:
@@ -79,8 +86,9 @@ def match_pair(first: Picture, second: Picture, seeds: Seeds) -> Pair | None:
     if len(a) < LEAST_MATCHES:
         return None
     matrix = fundamental(a, b, 1.0)
-    pair = Pair(forward, backward, matrix, sampson(matrix, a, b) < 1.5)
-    return pair if pair.strength >= LEAST_MATCHES else None
+    inliers = sampson(matrix, a, b) < 1.5
+    cells = min(len(np.unique(each.cells_at(xy[inliers]))) for each, xy in ((first, a), (second, b)))
+    return Pair(forward, backward, matrix, inliers, cells) if inliers.sum() >= LEAST_MATCHES else None
 
 
 def thinned(count: int, most: int) -> Array:

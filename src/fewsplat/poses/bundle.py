@@ -207,7 +207,7 @@ class State:
         parallax = self.sight.parallax(self.nearness).clip(0, 0.1) * (self.squares < 10)
         root, partner, _ = max(self.sight.tracks.links, key=lambda link: parallax[link[2]].sum())
         hessian, held, centre = (
-            self.equations(1e-12, self.precision)[0],
+            self.equations(1e-12, np.linalg.inv(self.model.lens_covariance(wary=True)))[0],
             root * WIDTH + np.arange(LENS),
             partner * WIDTH + np.arange(3, 6),
         )

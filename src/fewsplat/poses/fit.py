@@ -6,11 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from fewsplat.geometry.arrays import Array
+from fewsplat.matching.graph import groups
 from fewsplat.poses.model import Model
 from fewsplat.poses.tracks import Sight, Tracks
 
 FITS = 2.0
 """The largest error, in pixels, of a sighting that a model explains."""
+LEAST_SUPPORT = 20
+"""The fewest explained sightings that tie two photos together."""
 _SURE_PARALLAX = np.radians(0.3)
 
 
@@ -45,6 +48,11 @@ class Fit:
             (tracks.sources * count + tracks.targets)[self.errors < FITS], minlength=count**2
         )
         return counts.reshape(count, count) + counts.reshape(count, count).T
+
+    def largest_group(self, among: Array | bool = True) -> list[int]:
+        """The most photos that explained matches hold together. `among` (V,) says which may take part."""
+        tied = (self.support >= LEAST_SUPPORT) & np.outer(among, among)
+        return groups(len(tied), map(tuple, np.argwhere(np.triu(tied))))[0]
 
     @cached_property
     def _solid(self) -> tuple[Array, Array]:

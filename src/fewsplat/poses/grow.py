@@ -4,16 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewsplat.matching.graph import groups
 from fewsplat.poses.bundle import adjust
-from fewsplat.poses.fit import FITS, Fit, unadjusted
+from fewsplat.poses.fit import FITS, LEAST_SUPPORT, Fit, unadjusted
 from fewsplat.poses.model import CENTRE, LOG_FOCAL, Model
 from fewsplat.poses.optics import with_best_slack
 from fewsplat.poses.resect import ZOOMS, resect
 from fewsplat.poses.tracks import Tracks
 
-LEAST_SUPPORT = 20
-"""The fewest explained sightings that tie two photos together."""
 _ROUGH = 120, 15_000
 _FINE = 600, 50_000
 """The most sightings adjusted: for each link, and in all."""
@@ -50,8 +47,7 @@ def _settled(model: Model, tracks: Tracks) -> Fit | None:
     if len(among := tracks.among(model)) < LEAST_SUPPORT:
         return None
     fit = unadjusted(adjust(model, _some(among, _ROUGH), 25).model, tracks)
-    held = groups(len(model.lenses), map(tuple, np.argwhere(np.triu(fit.support) >= LEAST_SUPPORT)))[0]
-    if len(held) < 2:
+    if len(held := fit.largest_group()) < 2:
         return None
     return fit if len(held) == len(model.poses) else unadjusted(fit.model.only(held), tracks)
 

@@ -14,6 +14,7 @@ LOG_FOCAL, RADIAL, CENTRE = 0, 1, 2
 
 ANY_FOCAL = 0.7
 """The standard deviation of a log focal length that nothing is known of."""
+_STRAY = 0.003
 _USUAL_FOCAL = 0.85  # of the long side: between a phone's main camera and a normal lens
 
 
@@ -65,10 +66,16 @@ class Model:
         """(V,) equal for photos that are taken to have one focal length."""
         return self.devices if self.slack.own_focal < 0.1 else np.arange(len(self.devices))
 
-    def lens_covariance(self) -> Array:
-        """(4V, 4V): the prior belief about all lenses."""
+    def lens_covariance(self, wary: bool = False) -> Array:
+        """(4V, 4V): the prior belief about all lenses.
+
+        `wary` allows each principal point the few pixels by which real ones stray. Two photos always get
+        that, since they have no third to contradict the focal length that such an error would suggest.
+        """
         sizes = np.array([(camera.width, camera.height) for camera in self.guesses])
         same, own, slack = self.devices == self.devices[:, None], np.eye(len(sizes)), self.slack
+        if wary or len(self.poses) == 2:
+            slack = replace(slack, own_centre=max(slack.own_centre, _STRAY))
         # A camera turned on its side keeps its focal length, but its principal point turns with it.
         centre = (
             slack.centre**2 * (same & (sizes[:, 0] == sizes[:, :1])) + slack.own_centre**2 * own

@@ -1,13 +1,13 @@
 """The best model of a set of pairs: one start if it convinces, and several if it does not."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
 
 from fewsplat.geometry.arrays import Array
-from fewsplat.matching.graph import Key, groups
+from fewsplat.matching.graph import Key
 from fewsplat.matching.pair import Pair
 from fewsplat.poses.fit import Fit
 from fewsplat.poses.grow import grown
@@ -22,12 +22,9 @@ _EFFORT = 120
 
 
 def search(
-    blank: Model, pairs: Mapping[Key, Pair], anchors: Sequence[Array], seed: int, first: Iterable[Model] = ()
+    blank: Model, pairs: Mapping[Key, Pair], anchors: Sequence[Array], seed: int, first: Sequence[Model]
 ) -> list[Fit]:
     """The fits found, best first. `blank` holds the guessed lenses; the starts in `first` are all tried."""
-    joined, first = groups(len(anchors), pairs)[0], list(first)
-    if not (pairs := {key: pair for key, pair in pairs.items() if key[0] in joined}):
-        return []
     tracks = tracks_of(pairs)
     fits: list[Fit] = []
     starts = chain(first, islice(_starts(blank, pairs, anchors, seed, fits), max(3, _EFFORT // len(pairs))))
@@ -58,7 +55,9 @@ def _convinces(fits: Sequence[Fit], pairs: Mapping[Key, Pair]) -> bool:
     for key, pair in pairs.items():
         deep[list(key)] += pair.homography[1] + 1
     confirmed = sum(merit(fit) > 0.99 * merit(fits[0]) for fit in fits) > 1
-    least_share, most_doubt = (0.7, 1.0) if confirmed else (0.85, 0.5)
+    if not confirmed and len(set(fits[0].model.focal_groups[~fits[0].model.from_exif])) > 1:
+        return False  # several unknown focal lengths give false minima that fit almost as well
+    least_share, most_doubt = (0.7, 1.2) if confirmed else (0.85, 0.8)
     sound = (explained(fits[0], pairs) > least_share) & (deep > 150) & (fits[0].doubt < most_doubt)
     return bool(sound[deep > 0].all())
 

@@ -22,7 +22,8 @@ def unknown(fits: Sequence[Fit]) -> Array:
     then gives a consistent, if stretched, scene, so they are allowed more doubt.
     """
     limit = _UNKNOWN_DEGREES * np.where(fits[0].support.max(axis=1) >= AMPLE, 3, 1)
-    return (fits[0].doubt > limit) | (_rivalry(fits, 0.99) > limit + _UNKNOWN_DEGREES)
+    thin = fits[0].support.sum(axis=1) < _FEW_MATCHES / 2
+    return thin | (fits[0].doubt > limit) | (_rivalry(fits, 0.99) > limit + _UNKNOWN_DEGREES)
 
 
 def unsure(fits: Sequence[Fit], pairs: Mapping[Key, Pair]) -> Array:
@@ -30,7 +31,9 @@ def unsure(fits: Sequence[Fit], pairs: Mapping[Key, Pair]) -> Array:
     best = fits[0]
     among = {key: pair for key, pair in pairs.items() if set(key) <= set(best.model.poses)}
     thin = (best.support.sum(axis=1) < _FEW_MATCHES) | (explained(best, among) < 0.6)
-    return thin | (best.doubt > _UNSURE_DEGREES) | (_rivalry(fits, 0.96) > _UNKNOWN_DEGREES)
+    # Errors that nothing models go unnoticed without a third photo.
+    limit = _UNSURE_DEGREES / (2 if len(best.model.poses) == 2 else 1)
+    return thin | (best.doubt > limit) | (_rivalry(fits, 0.96) > _UNKNOWN_DEGREES)
 
 
 def _rivalry(fits: Sequence[Fit], share: float) -> Array:
