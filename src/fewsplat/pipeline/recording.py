@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fewsplat.capture.folder import listed
-from fewsplat.capture.photo import Capture, Photo
+from fewsplat.capture.photo import Capture
 from fewsplat.capture.rig.recording import Recording, load_recording
 from fewsplat.capture.rig.sync import synchronised
 from fewsplat.depth.faults import fit_for_matching
@@ -36,23 +36,21 @@ def open_recording(source: Path, options: DepthOptions) -> Recording:
 
 def settled(recording: Recording, options: DepthOptions) -> Recording:
     """The cameras that can be used, posed and on one clock."""
-    if not recording.posed:
+    if recording.posed:
+        early = [
+            next(t.read([min(10, len(t.times) // 2)])) for t in recording.tracks
+        ]  # the first may be black
+        check_cameras(Capture(tuple(early), posed=True))
+        usable = {photo.name for photo in fit_for_matching(early)}
+        recording = synchronised(
+            replace(recording, tracks=tuple(t for t in recording.tracks if t.first.name in usable))
+        )
+    else:
         from fewsplat.pipeline.rig import solve_rig
 
         recording = solve_rig(recording, options)
-    else:
-        check_cameras(Capture(tuple(_early_frames(recording)), posed=True))
-    usable = {photo.name for photo in fit_for_matching(_early_frames(recording))}
-    recording = synchronised(
-        replace(recording, tracks=tuple(t for t in recording.tracks if t.first.name in usable))
-    )
     _describe(recording)
     return recording
-
-
-def _early_frames(recording: Recording) -> list[Photo]:
-    """Not the very first, which may be black."""
-    return [next(track.read([min(10, len(track.times) // 2)])) for track in recording.tracks]
 
 
 def background(recording: Recording, options: DepthOptions) -> Capture:

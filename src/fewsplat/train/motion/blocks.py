@@ -39,19 +39,28 @@ KEYFRAMES = 6  # in a block, at most
 KEYFRAME_SECONDS = 0.13
 PASSES = 8  # steps for each frame of each camera
 ROUNDS = (0.3, 0.6)
-GROWTH = 0.0  # the share that a round splits by gradient; only benchmarks/motion.py's backbone does
+GROWTH = 0.1  # the share of the Gaussians that a round splits
+FADE, SHORT = 0.25, 128  # as for a still scene, but counting the steps for each keyframe
 RATES = {
-    # (at the first step, at the last): pixels for each frame, frames, and log frames.
+    # (at the first step, at the last). Velocities are in pixels a frame, and times in frames.
+    "means": (0.35, 0.04),
+    "quats": (0.03, 0.01),
+    "scales": (0.06, 0.02),
+    "opacities": (0.1, 0.03),
+    "base": (0.007, 0.002),
     "velocities": (0.2, 0.03),
     "times": (0.02, 0.005),
     "durations": (0.03, 0.01),
 }
 
 
+@dataclass(frozen=True)
 class _Schedule(Schedule):
+    keyframes: int
+
     def rates(self, step: int) -> dict[str, float]:
-        own = {name: first * (last / first) ** (step / self.steps) for name, (first, last) in RATES.items()}
-        return super().rates(step) | own
+        rates = {name: first * (last / first) ** (step / self.steps) for name, (first, last) in RATES.items()}
+        return rates | {"fade": FADE * min(1, SHORT * self.keyframes / self.steps)}
 
     def restructures(self, step: int) -> bool:
         return self.steps >= 3 * self.views and step in [round(self.steps * share) for share in ROUNDS]
@@ -133,7 +142,7 @@ class MotionFit:
             if not trainer.table.count:
                 return trainer.table, [0.0] * steps
             restructure = partial(self._restructure, trainer, backing, keys, views)
-            schedule = _Schedule(steps, len(views), self.settings.seed)
+            schedule = _Schedule(steps, len(views), self.settings.seed, len(keys))
             optimise(
                 trainer,
                 list(views.values()),
@@ -164,7 +173,7 @@ class MotionFit:
             for view in (view for view in views.values() if view.verified):
                 structure.judge(trainer, view)
             structure.prune(table)
-        if GROWTH:
+        if self.settings.densify and table.count:
             structure.split(table, int(GROWTH * table.count))
         for key in keys if self.settings.densify else ():
             errors = [backing.error(trainer.draw(views[f])[1], views[f], f.photo.pixels) for f in key.frames]
