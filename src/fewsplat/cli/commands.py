@@ -1,13 +1,18 @@
-"""Each command's arguments, and the function of `fewsplat` that takes them."""
+"""Each command's arguments."""
 
+import io
+import re
+from contextlib import redirect_stderr
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, Any
 
-from tyro.conf import Positional, arg
+import tyro
+from tyro.conf import DisallowNone, FlagCreatePairsOff, Positional, arg
 
 from fewsplat.depth.completion.settings import CompleteSettings, LearnSettings
 from fewsplat.pipeline.options import DepthOptions, FitOptions, LightOptions
+from fewsplat.runtime.errors import InputError
 
 Input = Annotated[
     Positional[Path],
@@ -25,25 +30,17 @@ class _InOut:
 
 @dataclass(frozen=True)
 class Fit(FitOptions, _InOut):
-    """Fit a Gaussian splat to photos or a video."""
-
-    function: ClassVar[str] = "fit"
     view: bool = False
     """Show the training, and then the result, in the browser viewer."""
 
 
 @dataclass(frozen=True)
 class Depth(DepthOptions, _InOut):
-    """Write depth maps, their trust and a fused point cloud."""
-
-    function: ClassVar[str] = "estimate_depth"
+    pass
 
 
 @dataclass(frozen=True)
 class Render(LightOptions):
-    """Render a scene from given cameras, or as a fly-through video."""
-
-    function: ClassVar[str] = "render"
     scene: Fitted
     output: Folder
     cameras: Path | None = None
@@ -54,9 +51,6 @@ class Render(LightOptions):
 
 @dataclass(frozen=True)
 class Eval:
-    """Score a scene against photos with PSNR and SSIM."""
-
-    function: ClassVar[str] = "eval"
     scene: Fitted
     input: Input
     output: Folder
@@ -72,9 +66,6 @@ class Eval:
 
 @dataclass(frozen=True)
 class Export(LightOptions):
-    """Write a scene as another program's file, a web page, a point cloud, a mesh or cameras."""
-
-    function: ClassVar[str] = "export"
     scene: Fitted
     output: Annotated[Path, arg(aliases=["-o"], metavar="FILE")]
     """By its end: .ply, .splat, .spz, .sog, .glb, .html, .points.ply, .mesh.ply, .obj or .json."""
@@ -86,9 +77,6 @@ class Export(LightOptions):
 
 @dataclass(frozen=True)
 class View:
-    """Look at a scene in the browser."""
-
-    function: ClassVar[str] = "view"
     scene: Fitted
     port: int = 8080
     """On 127.0.0.1; if it is busy, the next free one."""
@@ -96,9 +84,6 @@ class View:
 
 @dataclass(frozen=True, kw_only=True)
 class Complete(CompleteSettings):
-    """Turn a photo and a sensor's sparse depth into dense metric depth."""
-
-    function: ClassVar[str] = "complete_depth"
     image: Annotated[Positional[Path], arg(metavar="IMAGE", help="A photo, or a folder of them.")]
     sparse: Annotated[Positional[Path], arg(metavar="SPARSE", help="Its .png, .npy or .bin, or a folder.")]
     output: Annotated[Path, arg(aliases=["-o"], metavar="FILE", help="A .npy or .png, or a folder.")]
@@ -106,22 +91,16 @@ class Complete(CompleteSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainCompletion(LearnSettings):
-    """Train a depth completion network."""
-
-    function: ClassVar[str] = "train_completion"
     data: Annotated[Positional[Path], arg(metavar="DATA", help="Has images/ and depth/; or procedural.")]
     output: Annotated[Path, arg(aliases=["-o"], metavar="WEIGHTS", help="The .safetensors file to write.")]
 
 
 @dataclass(frozen=True)
 class Demo:
-    """Fit two real photos that come with the install."""
-
-    function: ClassVar[str] = "demo"
     output: Folder = Path("out/demo")
 
 
-COMMANDS = {
+_ARGUMENTS: dict[str, Any] = {
     "fit": Fit,
     "depth": Depth,
     "render": Render,
@@ -132,3 +111,26 @@ COMMANDS = {
     "train-completion": TrainCompletion,
     "demo": Demo,
 }
+
+
+def parse(command: str, summary: str, arguments: list[str]) -> dict[str, Any]:
+    """The keywords for the command's function."""
+    complaint, style = io.StringIO(), (DisallowNone, FlagCreatePairsOff)
+    try:
+        with redirect_stderr(complaint):
+            return vars(
+                tyro.cli(
+                    _ARGUMENTS[command],
+                    prog=f"fewsplat {command}",
+                    description=summary,
+                    args=arguments,
+                    config=style,
+                )
+            )
+    except SystemExit as stop:
+        if not stop.code:
+            raise
+        # tyro draws its complaint in a box of several lines.
+        raise InputError(
+            " ".join(re.sub(r"\x1b\[[\d;]*m|[─-╿]", " ", complaint.getvalue()).split())
+        ) from None

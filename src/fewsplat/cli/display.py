@@ -7,12 +7,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
 
+from fewsplat.runtime.errors import printable
 from fewsplat.runtime.progress import listener
-
-
-def printable(text: str) -> str:
-    """One line, in which no file name can steer the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 class _Messages(logging.Handler):

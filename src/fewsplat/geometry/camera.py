@@ -20,6 +20,12 @@ class Camera:
     cy: float
     cam_from_world: Array = field(default_factory=lambda: np.eye(4))  # (4, 4) float64, rigid
 
+    def __post_init__(self) -> None:
+        # numpy's own scalars would turn float32 arithmetic into float64, and change results' last bits.
+        kinds = {"width": int, "height": int, "fx": float, "fy": float, "cx": float, "cy": float}
+        vars(self).update({name: kind(getattr(self, name)) for name, kind in kinds.items()})
+        vars(self)["cam_from_world"] = np.ascontiguousarray(self.cam_from_world, np.float64)
+
     @property
     def intrinsics(self) -> Array:
         """The 3x3 matrix K."""
@@ -44,7 +50,7 @@ class Camera:
         return rigid(self.rotation.T, self.centre)
 
     def posed(self, cam_from_world: Array) -> Self:
-        return replace(self, cam_from_world=np.asarray(cam_from_world, np.float64))
+        return replace(self, cam_from_world=cam_from_world)
 
     def resized(self, width: int, height: int) -> Self:
         """The same view on another pixel grid."""

@@ -43,7 +43,7 @@ def estimate_depth(
     settings, source = DepthOptions(**options), Path(input)
     out = None if output is None else Output(output, _FILES, source)
     with Journal() as journal:
-        geometry = find_geometry(source, settings, journal)
+        geometry = find_geometry(source, settings, journal, out.state if out else None)
         if out:
             with out.writing() as folder:
                 _write(folder, geometry, journal)

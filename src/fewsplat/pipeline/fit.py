@@ -1,6 +1,5 @@
 """`fewsplat fit`."""
 
-import hashlib
 import logging
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -18,7 +17,8 @@ from fewsplat.pipeline.geometry import Geometry, find_geometry
 from fewsplat.pipeline.lighting import component_pictures, light_facts
 from fewsplat.pipeline.motion import fingerprint, motion_facts, share_steps, with_motion
 from fewsplat.pipeline.options import PRESETS, FitOptions
-from fewsplat.pipeline.output import STATE, Output, write_json
+from fewsplat.pipeline.output import Output, write_json
+from fewsplat.pipeline.stages import contents, digest
 from fewsplat.pipeline.view import open_viewer
 from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.journal import Journal
@@ -49,16 +49,14 @@ def fit(input: str | Path, output: str | Path | None = None, *, view: bool = Fal
     out = None if output is None else Output(output, _FILES, source)
     viewer = open_viewer(out.folder if out else Path()) if view else None
     with viewer or nullcontext(), Journal() as journal:
-        geometry = find_geometry(source, settings, journal)
+        geometry = find_geometry(source, settings, journal, out.state if out else None)
         if geometry.recording:
             steps, motion_steps = share_steps(geometry.recording, settings)
             settings = replace(settings, steps=steps)
         elif settings.steps is None:
             steps = round(default_steps(len(geometry.priors)) * PRESETS[settings.quality][1])
             settings = replace(settings, steps=steps)
-        checkpoint = (
-            out.folder / STATE / f"checkpoint-{_digest(geometry, settings)}.safetensors" if out else None
-        )
+        checkpoint = out.state / f"checkpoint-{_digest(geometry, settings)}.safetensors" if out else None
         previews = previews_of(geometry.capture.photos, geometry.priors)
         with journal.stage("train"):
             watch = viewer.watcher(previews) if viewer else None
@@ -81,8 +79,8 @@ def fit(input: str | Path, output: str | Path | None = None, *, view: bool = Fal
             with out.writing() as folder:
                 write_previews(folder / PREVIEWS_FILE, previews)
                 _write(folder, scene, geometry, losses, journal)
-            for finished in (out.folder / STATE).glob("checkpoint-*.safetensors"):
-                finished.unlink()
+            for finished in out.state.glob("checkpoint-*.safetensors"):
+                finished.unlink(missing_ok=True)
             log.info("Wrote %s Gaussians to %s", f"{len(scene.at(0).gaussians):,}", out.folder / "scene.ply")
         if viewer:
             viewer.show(scene, previews)
@@ -92,18 +90,9 @@ def fit(input: str | Path, output: str | Path | None = None, *, view: bool = Fal
 
 def _digest(geometry: Geometry, settings: FitOptions) -> str:
     """Equal only if training starts from the same data and settings."""
-    digest = hashlib.sha256(repr(settings).encode())
-    digest.update(fingerprint(geometry.recording) if geometry.recording else b"")
-    for photo, prior in zip(geometry.capture.photos, geometry.priors, strict=True):
-        for array in (
-            photo.pixels,
-            photo.camera.cam_from_world,
-            photo.camera.intrinsics,
-            prior.depth,
-            prior.trust,
-        ):
-            digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()[:16]
+    motion = fingerprint(geometry.recording) if geometry.recording else None
+    depths = [array for prior in geometry.priors for array in (prior.depth, prior.trust)]
+    return digest([settings, motion, *contents(geometry.capture), *depths])
 
 
 def _write(folder: Path, scene: Scene, geometry: Geometry, losses: list[float], journal: Journal) -> None:

@@ -1,6 +1,6 @@
 """The stages that `fit` and `depth` share: capture, cameras and depth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from fewsplat.geometry.arrays import Array
 from fewsplat.pipeline.options import DepthOptions
 from fewsplat.pipeline.recording import background, open_recording, settled
 from fewsplat.pipeline.sensor import read_readings, sensor_geometry
+from fewsplat.pipeline.stages import Result, remembered
 from fewsplat.poses.check import check_cameras
 from fewsplat.runtime.journal import Journal
 from fewsplat.viewer.pictures import depth_picture, normal_picture, trust_picture
@@ -54,33 +55,51 @@ class Geometry:
         return {"depth": depth_picture(prior.depth), "normals": normals, "trust": trust_picture(prior.trust)}
 
 
-def find_geometry(source: Path, options: DepthOptions, journal: Journal) -> Geometry:
+def find_geometry(
+    source: Path, options: DepthOptions, journal: Journal, state: Path | None = None
+) -> Geometry:
+    """Finished stages are kept in the folder `state`, and taken from there while their inputs stay the same."""
     with journal.stage("capture"):
         recording = open_recording(source, options) if find_feeds(source) else None
         capture = recording.first_frames if recording else load_capture(source, options)
-        readings = None if recording else read_readings(source, capture, options)
+        readings = {} if recording else read_readings(source, capture, options)
     with journal.stage("depth"):
         mono = open_source(None if options.mono is None else str(options.mono), capture.photos)
-    solved = not capture.posed
+    solved, model = not capture.posed, str(options.mono or DEFAULT_MODEL) if mono else "none"
+    settings = [getattr(options, field.name) for field in fields(DepthOptions)]
+    inputs = [*settings, Path(model), Path(options.matcher), *readings, *readings.values()]
+
+    def cameras() -> Result:
+        from fewsplat.poses.solve import solve_cameras
+
+        return solve_cameras(capture, options, mono), []
+
+    def depth() -> Result:
+        if readings:
+            return _known(*sensor_geometry(capture, readings, solved, options, mono))
+        priors = estimate_priors(capture, options)
+        if mono:
+            from fewsplat.depth.merge import merge_priors
+
+            priors = merge_priors(capture, priors, mono, MergeSettings())
+        return (capture, priors) if recording else _known(capture, priors)
+
     with journal.stage("cameras"):
         if recording:
             recording = settled(recording, options)
         elif not solved:
             check_cameras(capture)
         elif not (readings and len(capture.photos) == 1):
-            from fewsplat.poses.solve import solve_cameras
-
-            capture = solve_cameras(capture, options, mono)
+            capture = remembered(state and state / "cameras.safetensors", capture, inputs, journal, cameras)[
+                0
+            ]
     with journal.stage("depth"):
         capture = background(recording, options) if recording else capture
-        if readings:
-            capture, priors = sensor_geometry(capture, readings, solved, options, mono)
-        else:
-            priors = estimate_priors(capture, options)
-            if mono:
-                from fewsplat.depth.merge import merge_priors
+        capture, priors = remembered(state and state / "depth.safetensors", capture, inputs, journal, depth)
+    return Geometry(capture, priors, solved, model, recording, mono)
 
-                priors = merge_priors(capture, priors, mono, MergeSettings())
-    return Geometry(
-        capture, priors, solved, str(options.mono or DEFAULT_MODEL) if mono else "none", recording, mono
-    )
+
+def _known(capture: Capture, priors: list[DepthPrior]) -> Result:
+    """Without the photos that got no depth at all. Stereo has named them; they would only grow floaters."""
+    photos = tuple(photo for photo, prior in zip(capture.photos, priors, strict=True) if prior.trust.any())
+    return replace(capture, photos=photos), [prior for prior in priors if prior.trust.any()]

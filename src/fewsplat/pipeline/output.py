@@ -2,27 +2,31 @@
 
 import json
 import os
+import shutil
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import cv2
+from filelock import FileLock
 
 from fewsplat.geometry.arrays import Array
 from fewsplat.runtime.errors import InputError
-from fewsplat.runtime.files import replacing
+from fewsplat.runtime.files import replacing, sweep
 
 STATE = ".fewsplat"
-"""A hidden folder in each output: the list of what was written there, and any checkpoint."""
+"""A hidden folder in each output: the list of what was written there, finished stages and any checkpoint."""
 
 
 class Output:
     def __init__(self, folder: str | Path, names: Iterable[str], source: Path | None = None) -> None:
         """Refuse unless `names` can be written in `folder` at no cost to the user's files or to the input."""
         self.folder, self._names = Path(folder), set(names)
-        self._ledger = self.folder / STATE / "written.json"
+        self.state = self.folder / STATE
+        self._opened = time.time()
+        self._ledger = self.state / "written.json"
         if source and self.folder.exists() and source.exists() and self.folder.samefile(source):
             raise InputError(f"-o {folder} is the input, which is never written to; give another folder")
         nearest = next(
@@ -32,28 +36,37 @@ class Output:
             raise InputError(f"-o {folder} cannot be made: {nearest} is not a folder; give another path")
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise InputError(f"-o {folder} cannot be written: {nearest} is read-only; give another path")
-        self._ours = set(json.loads(self._ledger.read_bytes())) if self._ledger.exists() else set()
-        for name in sorted(self._names - self._ours):
-            if os.path.lexists(self.folder / name):
-                raise InputError(
-                    f"-o {folder} holds a {name} that fewsplat did not write; move it, or give another folder"
-                )
+        there = {name for name in self._names if os.path.lexists(self.folder / name)}
+        if foreign := there - self._ours():
+            raise InputError(
+                f"-o {folder} holds a {min(foreign)} that fewsplat did not write; move it, or give another folder"
+            )
         if source and any(
             source.resolve().is_relative_to((self.folder / name).resolve()) for name in self._names
         ):
             raise InputError(f"-o {folder} would replace the input {source}; give another folder")
 
+    def _ours(self) -> set[str]:
+        return set(json.loads(self._ledger.read_bytes())) if self._ledger.exists() else set()
+
     @contextmanager
     def writing(self) -> Iterator[Path]:
         """Yield an empty folder for the results. They replace the old ones only once all are written."""
-        self._ledger.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix="partial-", dir=self._ledger.parent) as draft:
-            yield Path(draft)
-            write_json(self._ledger, sorted(self._ours | self._names))
+        self.state.mkdir(parents=True, exist_ok=True)
+        # Runs take turns, so a result is never a mixture of two. A draft found here is a killed run's.
+        with FileLock(self.state / "lock"), ExitStack() as cleanup:
+            draft = self.state / "draft"
+            shutil.rmtree(draft, ignore_errors=True)
+            cleanup.callback(shutil.rmtree, draft, ignore_errors=True)
+            draft.mkdir()
+            yield draft
+            write_json(self._ledger, sorted(self._ours() | self._names))
             # Reports go last, so that one never describes files that have not arrived.
             for name in sorted(self._names, key=lambda name: name.endswith(".json")):
                 with replacing(self.folder / name) as target:
-                    Path(draft, name).rename(target)
+                    (draft / name).rename(target)
+            for parent in {self.state, *((self.folder / name).parent for name in self._names)}:
+                sweep(parent, before=self._opened)
 
 
 def write_json(path: Path, value: Any) -> None:

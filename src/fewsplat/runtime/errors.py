@@ -3,3 +3,8 @@
 
 class InputError(Exception):
     """The input or the options cannot be used. The message is one line: what, why, and what to do."""
+
+
+def printable(text: str) -> str:
+    """One line, in which no file name can steer the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

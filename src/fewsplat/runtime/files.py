@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -25,6 +25,14 @@ def replacing(target: Path) -> Iterator[Path]:
             draft.replace(target)
     finally:
         _remove(draft)
+
+
+def sweep(folder: Path, before: float) -> None:
+    """Remove the drafts that killed runs left in `folder`. A newer one may be a living run's."""
+    for draft in folder.glob(".partial-" + "[0-9a-f]" * 12 + "*"):
+        with suppress(FileNotFoundError):
+            if draft.lstat().st_mtime < before:
+                _remove(draft)
 
 
 def _remove(path: Path) -> None:

@@ -186,7 +186,7 @@ def _shot_as_json(shot: Shot) -> dict[str, Any]:
 
 
 def _shot_from_json(shot: dict[str, Any]) -> Shot:
-    camera = Camera(**shot["camera"]).posed(shot["camera"]["cam_from_world"])
+    camera = Camera(**shot["camera"])
     distortion = Distortion(shot["distortion"]["model"], tuple(shot["distortion"]["coefficients"]))
     source = Source(**shot["source"], distortion=distortion) if "source" in shot else None
     return Shot(shot["name"], camera, distortion, tuple(shot["gain"]), source)

@@ -1,0 +1,83 @@
+"""Kills, reruns, full disks and runs side by side."""
+
+import errno
+import json
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from PIL import Image
+
+import fewsplat
+from fewsplat.pipeline import fit
+
+VIEWS = "--views", "0", "2", "4"
+DIE = """
+import os, sys
+from fewsplat.cli.main import main
+from fewsplat.train import loop
+
+loop.CHECKPOINT_SECONDS, left = 0, int(sys.argv[1])
+
+def watch(event, arguments):
+    global left
+    if event == "os.rename" and sys.argv[2] in os.fspath(arguments[1]) and "numba" not in os.fspath(arguments[1]):
+        left -= 1
+        if not left:
+            os._exit(9)
+
+sys.addaudithook(watch)
+main(sys.argv[3:])
+"""
+
+
+def scene_bytes(out):
+    return (out / "scene.safetensors").read_bytes()
+
+
+def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(clean, run, tmp_path):
+    command = ["fit", str(clean[0]), "-o", str(tmp_path), *VIEWS]
+    for count, name in (40, "checkpoint"), (1, "draft"), (1, str(tmp_path / "scene.safetensors")):
+        assert subprocess.run([sys.executable, "-c", DIE, str(count), name, *command]).returncode == 9
+    printed = run(*command)
+    assert "Reusing the depth" in printed and "Resuming from step 105" in printed
+    assert scene_bytes(tmp_path) == scene_bytes(clean[1])
+    assert not [*tmp_path.rglob("*partial*"), *tmp_path.rglob("checkpoint*"), *tmp_path.rglob("draft")]
+
+
+def test_stages_are_reused_only_while_their_inputs_stay_the_same(clean, run, tmp_path):
+    folder, out = shutil.copytree(clean[0], tmp_path / "input"), tmp_path / "out"
+    command = "fit", folder, "-o", out, *VIEWS, "--unposed", "--steps"
+    run(*command, "6")
+    first = scene_bytes(out)
+    assert run(*command, "3").count("Reusing") == 2
+    assert run(*command, "6").count("Reusing") == 2 and scene_bytes(out) == first
+    assert "Reusing" not in run(*command, "3", "--size", "150")
+    Image.fromarray(np.asarray(Image.open(folder / "images/2.png")) // 2).save(folder / "images/2.png")
+    assert "Reusing" not in run(*command, "3", "--size", "150")
+
+
+def test_a_full_disk_leaves_the_last_result_whole(clean, refused, tmp_path, monkeypatch):
+    def full(path, *_):
+        raise OSError(errno.ENOSPC, "No space left on device", str(path))
+
+    out = shutil.copytree(clean[1], tmp_path / "out")
+    monkeypatch.setattr(fit, "write_report", full)
+    assert "No space left" in refused("fit", clean[0], "-o", out, *VIEWS, "--steps", "2")
+    assert scene_bytes(out) == scene_bytes(clean[1]) and not (out / ".fewsplat/draft").exists()
+
+
+def test_two_runs_on_one_folder_leave_one_whole_result(clean, tmp_path):
+    with ThreadPoolExecutor(2) as pool:
+        list(
+            pool.map(
+                lambda views: fewsplat.fit(clean[0], tmp_path, views=views, steps=2),
+                (["0", "2"], ["1", "3", "4"]),
+            )
+        )
+    counts = [
+        len(fewsplat.Scene.load(tmp_path / name).gaussians) for name in ("scene.safetensors", "scene.ply")
+    ]
+    assert counts == 2 * [json.loads((tmp_path / "report.json").read_text())["gaussians"]]
