@@ -13,7 +13,7 @@ class TrainSettings:
     sh_degree: Literal[0, 1, 2, 3] | None = None
     """Degree of view-dependent colour. By default it follows the number of photos."""
     lighting: Literal["none", "outdoor", "unconstrained"] = "none"
-    """For photos from different days: split colour into reflectance and light. Unconstrained is a baseline."""
+    """For photos from different days: split colour into reflectance and light. Choose outdoor."""
     refine_poses: bool = True
     """Refine the cameras along with the Gaussians."""
     exposure: bool = True

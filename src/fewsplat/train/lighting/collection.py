@@ -19,7 +19,7 @@ BLUR = 0.05  # and the reach of the blur in wider ones
 
 
 class Collection:
-    """Clutter is where other photos look too, and yet no two agree on a surface. `photos` are blurred there."""
+    """Clutter is where other photos look too, yet no two agree on a surface. `photos` are blurred there."""
 
     def __init__(self, photos: Sequence[Photo], priors: Sequence[DepthPrior]) -> None:
         compass = Compass.of([photo.camera for photo in photos])

@@ -39,7 +39,6 @@ FEWEST = 4 * LANES
 STRENGTHS = np.array([0.02, 0.5, 1.2, 2.2, 3.6, 6], np.float32)  # of a sun, over the sky
 SPREAD = 0.25  # the error in log brightness from which a point counts less in a search
 _SUNS = 240  # over the whole sphere: 13 degrees apart
-_OUTLIER = 0.06  # the error in colour from which a point counts less
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,9 +139,13 @@ def refine_sun(
     return best
 
 
-def fit_colours(samples: Samples, light: Array, compass: Compass, black: bool = True) -> Array:
-    """The light with all but its sun's direction fitted, by damped Gauss-Newton steps on a robust error."""
-    free, light = BLACK.stop if black else BLACK.start, light.copy()
+def fit_colours(samples: Samples, light: Array, compass: Compass, final: bool = True) -> Array:
+    """The light with all but its sun's direction fitted, by damped Gauss-Newton steps on a robust error.
+
+    Until the reflectance is `final`, the black level stays at 0, and small errors already count less.
+    """
+    free, light = BLACK.stop if final else BLACK.start, light.copy()
+    outlier = 0.25 if final else 0.06
     level = (to_linear(samples.colours).mean(axis=1) + 1e-4) / to_linear(samples.surface[:3]).mean(
         axis=1
     ).clip(1e-3)
@@ -158,7 +161,7 @@ def fit_colours(samples: Samples, light: Array, compass: Compass, black: bool = 
         nudges = light + 0.02 * np.eye(VALUES)[:free] * units[:, None]
         slopes = np.stack([(shade(samples.surface, nudged) - drawn).ravel() / 0.02 for nudged in nudges])
         errors = samples.colours - drawn
-        trust = np.tile((1.01 - clutter) / (1 + (errors * errors).mean(axis=0) / _OUTLIER**2), 3)
+        trust = np.tile((1.01 - clutter) / (1 + (errors * errors).mean(axis=0) / outlier**2), 3)
         weighted = slopes * (trust / trust.sum())
         slope = weighted @ errors.ravel() + pull @ ((rest[:free] - light[:free]) / units)
         moving = (light[:free] > 0) | (slope > 0) | (np.arange(free) >= SKY.stop)

@@ -90,7 +90,7 @@ class Survey:
                 if steps:
                     light[DIRECTION] = solve.refine_sun(samples, shadows, compass, light[DIRECTION], steps)
                     visibility[index] = shadows(light[DIRECTION], points, surface[NORMAL:OPENNESS])
-                light[:] = solve.fit_colours(samples, light, compass, black=False)
+                light[:] = solve.fit_colours(samples, light, compass, final=False)
         return lights
 
 
