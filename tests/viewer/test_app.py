@@ -167,5 +167,5 @@ def test_another_sites_page_cannot_connect(viewer):
 def test_a_missing_viser_is_named_with_its_install_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "viser", None)
     monkeypatch.delitem(sys.modules, "fewsplat.viewer.app", raising=False)
-    with pytest.raises(InputError, match=r'viser; run: pip install "fewsplat\[viewer\]"'):
+    with pytest.raises(InputError, match=r'viser; .*pip install "\.\[viewer\]"'):
         fewsplat.fit(tmp_path, view=True)

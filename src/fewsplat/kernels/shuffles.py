@@ -20,7 +20,7 @@ def _transposer(size: int) -> Any:
     @intrinsic
     def function(_: Any, source: Any, source_stride: Any, target: Any, target_stride: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            rows = [builder.load(_row(builder, *values[:2], i), align=4) for i in range(size)]
+            rows = [builder.load(_row(builder, values[0], values[1], i), align=4) for i in range(size)]
             for _ in range(size.bit_length() - 1):
                 rows = [
                     builder.shuffle_vector(rows[i], rows[i + size // 2], INTS(half))

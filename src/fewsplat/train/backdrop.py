@@ -72,7 +72,7 @@ def _layer(photo: Photo, prior: DepthPrior, gain: Array) -> tuple[Array, Array, 
     known = (prior.depth > 0).astype(np.float32)
     weight = cv2.resize(known, size, interpolation=cv2.INTER_AREA)
     colours = cv2.resize(photo.pixels * known[..., None], size, interpolation=cv2.INTER_AREA)
-    colours /= np.maximum(weight, 1e-9)[..., None] * (255 * gain).astype(np.float32)
+    colours = colours / (np.maximum(weight, 1e-9)[..., None] * (255 * gain).astype(np.float32))
     mean = cv2.resize(prior.depth, size, interpolation=cv2.INTER_AREA) / np.maximum(weight, 1e-9)
     depth = cv2.resize(
         cv2.dilate(prior.depth, np.ones((reach, reach), np.uint8)),

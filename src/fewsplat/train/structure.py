@@ -67,7 +67,7 @@ def split(table: Table, count: int) -> None:
     chosen = np.sort(np.argpartition(-need, count)[:count])
     chosen = chosen[need[chosen] > 0]
     axis = scales[chosen].argmax(axis=1)
-    turns = np.array(rotation(tuple(table.rows("quats")[chosen].T)))
+    turns: Array = np.array(rotation(tuple(table.rows("quats")[chosen].T)))
     shift = 0.6 * longest[chosen, None] * turns[:, axis, np.arange(len(chosen))].T
     table.rows("scales")[chosen, axis] += np.float32(np.log(0.7))
     opacity = 1 - (1 - np.minimum(_opacity(table)[chosen], 0.99)) ** 0.75

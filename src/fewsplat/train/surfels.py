@@ -51,7 +51,7 @@ def cover(camera: Camera, colours: Array, depth: Array, normals: Array, wanted: 
     # Colour and log depth, and their squares: averaging them gives each square's mean and variance.
     values = cv2.merge([colours, np.log(np.maximum(depth, 1e-9))])
     values = cv2.copyMakeBorder(values, 0, bottom, 0, right, cv2.BORDER_REPLICATE)
-    levels, squares = [(whole, values)], values * values
+    levels, squares = [(whole, values)], cv2.multiply(values, values)
     for level in range(1, _LEVELS):
         values, squares = (
             cv2.resize(v, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for v in (values, squares)

@@ -121,7 +121,7 @@ def blend(channels: int) -> Any:
                 if (batch - begin) % _RECHECK == _RECHECK - LANES:
                     live = 0
                     for block in range(BLOCKS):
-                        live |= np.int64(bits(load(state, block * block_size) > 0.0) != 0) << block
+                        live |= int(bits(load(state, block * block_size) > 0.0) != 0) << block
                     if not live:
                         for entry in range(batch, end):
                             changed[entry] = 0

@@ -84,7 +84,7 @@ def project(
         for tile in range(tally[job].size):
             counts[tile] = 0
         for i in chunk_range(job, count):
-            x, y, z, opacity, xs, ys, (ux, uy, vy) = _footprint(splats, i, activated, view)[0]
+            x, y, z, opacity, _, _, (ux, uy, vy) = _footprint(splats, i, activated, view)[0]
             x, y = x * view[at.FOCAL] + view[at.PRINCIPAL], y * view[at.FOCAL + 1] + view[at.PRINCIPAL + 1]
             log2_opacity = opacity.log2()
             reach = (log2_opacity - LOG2_MIN_ALPHA).sqrt() / vy
