@@ -38,10 +38,11 @@ import raycast_motion
 
 RIGS = ("cam01", "cam05"), ("cam01", "cam05", "cam06"), ("cam01", "cam02", "cam04", "cam06")
 HELD_OUT = "cam03"
+SCORES = "PSNR", "Moving pixels", "Exposure matched"
 
 
 class Judge:
-    """`fewsplat eval`'s two PSNRs, without its slower measures."""
+    """`fewsplat eval`'s two PSNRs; then the first again, with three gains fitted to the held-out camera."""
 
     def __init__(self, source, name=HELD_OUT):
         track = load_recording(source, CaptureSettings((name,))).tracks[0]
@@ -53,7 +54,15 @@ class Judge:
         frames = frames or range(len(self.photos))
         renders = np.array([scene_at(k).render(self.photos[k].camera).pixels for k in frames])
         photos, moving = np.array([self.photos[k].pixels for k in frames]), np.array(self.moving)[frames]
-        return float(np.mean(list(map(psnr, renders, photos)))), psnr(renders, photos, moving)
+        gains = np.median((photos[0] + 1.0) / (renders[0] + 1.0), axis=(0, 1))
+        matched = [
+            psnr((render * gains).clip(0, 255), photo) for render, photo in zip(renders, photos, strict=True)
+        ]
+        return (
+            float(np.mean(list(map(psnr, renders, photos)))),
+            psnr(renders, photos, moving),
+            float(np.mean(matched)),
+        )
 
 
 def fit(source, views, *patches, **options):
@@ -74,13 +83,13 @@ def verified_only(module, name):
 
 
 def backbone(source, views, seconds):
-    """Seeded from verified stereo alone and densified by gradient alone, with as many steps as fill the time."""
+    """Seeded from verified stereo alone and densified by gradient alone, for as long as `seconds`."""
     patches = verified_only(geometry, "estimate_priors"), verified_only(blocks, "moving_depth")
     patches += (seed.Seeder, "densify", lambda *_: None), (structure, "judge", lambda *_: None)
     steps = sum(motion.share_steps(load_recording(source, CaptureSettings(views)), FitOptions()))
     fixed = fit(source, views, *patches, depth_loss=False, steps=0)[1]
-    usual = fit(source, views, *patches, depth_loss=False, steps=steps // 4)[1]
-    steps = max(steps, round(steps // 4 * (seconds - fixed) / (usual - fixed)))
+    usual = fit(source, views, *patches, depth_loss=False, steps=steps // 3)[1]
+    steps = round(steps // 3 * (seconds - fixed) / (usual - fixed))
     return fit(source, views, *patches, depth_loss=False, steps=steps)
 
 
@@ -108,24 +117,22 @@ def megabytes(scene, folder):
 
 def quality(source, scratch):
     judge = Judge(source)
-    heading("Cameras", "Method", "PSNR", "Moving pixels", "Seconds", "MB")
+    heading("Cameras", "Method", *SCORES, "Seconds", "MB")
     for views in RIGS:
         first, still_seconds = instant(source, scratch / f"still{len(views)}", views, 0)
         scene, seconds = fit(source, views)
         plain, plain_seconds = backbone(source, views, seconds)
-        bare = replace(plain, gaussians=plain.foreground, backdrop=0)
         row(len(views), "fewsplat", *judge(scene.at), seconds, megabytes(scene, scratch))
         row(len(views), "backbone", *judge(plain.at), plain_seconds, megabytes(plain, scratch))
-        row(len(views), "backbone, backdrop removed", *judge(bare.at), "", "")
         row(
             len(views),
             "first frame, still",
-            *judge(lambda _: first),
+            *judge(lambda _, still=first: still),
             still_seconds,
             megabytes(first, scratch),
-        )  # noqa: B023
-    some = range(1, scene.frames, 5)
-    row(4, "every fifth frame", *judge(scene.at, some), "", "")
+        )
+    some = range(1, scene.frames, 7)
+    row(4, "every seventh frame", *judge(scene.at, some), "", "")
     row(
         4,
         "those, each fitted alone",
@@ -141,7 +148,7 @@ def ablation(source, scratch):
     views = RIGS[1]
     source = copy(source, scratch / "short", (*views, HELD_OUT), lambda _: slice(16))
     judge = Judge(source)
-    heading("3 cameras, 16 frames", "PSNR", "Moving pixels")
+    heading("3 cameras, 16 frames", *SCORES)
     for name, patches, options in [
         ("full", [], {}),
         ("no densification", [], {"densify": False}),
@@ -169,7 +176,7 @@ def priors(_, scratch):
         return simulated(truth.depth, photo)(photo)
 
     judge = Judge(source, "cam2")
-    heading("Ray-cast, simulated prior", "PSNR", "Moving pixels")
+    heading("Ray-cast, simulated prior", *SCORES)
     row("stereo only", *judge(fit(source, views)[0].at))
     for name, change in {
         "both": {},

@@ -65,7 +65,7 @@ def write_video(path, pictures, fps=30, sound=None):
 
 
 def write(folder, frames=12, width=160, video=False, times=None, names=tuple(ANGLES)):
-    """A folder of frames or a video for each camera, and a COLMAP model. `times` gives some cameras their own."""
+    """Frames or a video for each camera, and a COLMAP model. `times` gives some cameras their own."""
     folder = Path(folder)
     stills = [replace(still(name, width), name=f"{name}.png") for name in names]
     raycast.write(folder, stills)

@@ -53,15 +53,15 @@ def choose_frames(path: Path) -> list[int]:
     return chosen
 
 
-def read_frames(path: Path, names: list[str], cap: int) -> Iterator[Photo]:
-    """The named frames, upright and in sRGB, in order of time."""
+def read_frames(path: Path, names: list[str], cap: int, detail: bool = True) -> Iterator[Photo]:
+    """The named frames, upright and in sRGB, in order of time. `detail` is kept for matching."""
     wanted = {frame_index(name, path): name for name in names}
     with opened(path) as stream:
         pixel_aspect = float(stream.sample_aspect_ratio or 1)
     index = -1
     for index, frame in enumerate(_frames(path)):
         if index in wanted:
-            yield _photo(frame, wanted.pop(index), cap, pixel_aspect)
+            yield _photo(frame, wanted.pop(index), cap, pixel_aspect, detail)
         if not wanted:
             return
     raise InputError(f"{path} has no {wanted[min(wanted)]}; its last frame is {frame_name(index)}")
@@ -122,13 +122,16 @@ def _frames(path: Path) -> Iterator[Any]:
             raise _damaged(path, "no frame decodes")
 
 
-def _photo(frame: Any, name: str, cap: int, pixel_aspect: float) -> Photo:
+def _photo(frame: Any, name: str, cap: int, pixel_aspect: float, detail: bool) -> Photo:
     from av.video.reformatter import Interpolation
 
     is_hdr = frame.color_trc in (hdr.PQ, hdr.HLG)
     # FFmpeg's default conversion is a level too dark, and repeats colour samples where it should interpolate.
     exact = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
-    full = frame.to_ndarray(format="rgb48le" if is_hdr else "rgb24", interpolation=exact)
+    width, height = fitted((frame.width, frame.height), frame.width + frame.height if detail else 2 * cap)
+    full = frame.to_ndarray(
+        width=width, height=height, format="rgb48le" if is_hdr else "rgb24", interpolation=exact
+    )
     size = round(frame.width * pixel_aspect), frame.height
     quarter_turns = round(frame.rotation / 90)
 
@@ -136,11 +139,20 @@ def _photo(frame: Any, name: str, cap: int, pixel_aspect: float) -> Photo:
         small = cv2.resize(values, fitted(size, cap), interpolation=cv2.INTER_AREA)
         return np.ascontiguousarray(np.rot90(small, quarter_turns))
 
-    pixels, grey = upright(full, cap), upright(cv2.cvtColor(full, cv2.COLOR_RGB2GRAY), DETAIL_SIZE)
+    pixels, grey = (
+        upright(full, cap),
+        upright(cv2.cvtColor(full, cv2.COLOR_RGB2GRAY), DETAIL_SIZE if detail else cap),
+    )
     if is_hdr:
         pixels = hdr.tone_map(pixels.astype(np.float32) / 65535, frame.color_trc)
         greys = np.linspace(0, 1, 4096, dtype=np.float32)[:, None].repeat(3, axis=1)
         grey = hdr.tone_map(greys, frame.color_trc)[:, 1][grey >> 4]
     shown = size[::-1] if quarter_turns % 2 else size
     camera = guessed_camera(shown).resized(pixels.shape[1], pixels.shape[0])
-    return Photo(name, pixels, camera, source=Source(shown, grey=grey), device=("video", *sorted(size)))
+    return Photo(
+        name,
+        pixels,
+        camera,
+        source=Source(shown, grey=grey if detail else None),
+        device=("video", *sorted(size)),
+    )

@@ -26,7 +26,7 @@ _SAMPLES = 25  # frames in the median that moving pixels differ from
 def trial_recording(
     scene: Scene, source: Path, views: Sequence[str], masks: Path | None, align_poses: bool
 ) -> tuple[Recording, list[int], dict[str, float]]:
-    """The cameras in the scene's world and on its clock; which of them to score; and what to report of the poses."""
+    """The cameras, in the scene's world and on its clock; which to score; and facts about their poses."""
     available = [feed.stem for feed in find_feeds(source)]
     views = views or [stem for stem in available if stem not in scene.cameras]
     if not views:
@@ -98,7 +98,7 @@ def still_picture(track: Track, indices: Array) -> Array:
 
 
 def renders(scene: Scene, recording: Recording, cameras: Sequence[int]) -> Iterator[tuple[int, Array, Score]]:
-    """Frame by frame: a camera, its render and its score so far. A still scene is scored against every frame."""
+    """Frame by frame: a camera, its render and its score so far. A still scene meets every frame."""
     span = scene.motion.frames if scene.motion else range(recording.indices.shape[1])
     span = span[: max(0, recording.indices.shape[1] - span.start)]
     for camera in cameras:

@@ -44,6 +44,10 @@ def estimate_depth(
     out = None if output is None else Output(output, _FILES, source)
     with Journal() as journal:
         geometry = find_geometry(source, settings, journal, out.state if out else None)
+        if geometry.recording:
+            logging.getLogger(__name__).warning(
+                "%s is a recording: this is the depth of its background", source
+            )
         if out:
             with out.writing() as folder:
                 _write(folder, geometry, journal)

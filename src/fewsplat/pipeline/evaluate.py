@@ -15,6 +15,7 @@ from fewsplat.evaluate.metrics import psnr, ssim
 from fewsplat.evaluate.protocol import trials
 from fewsplat.pipeline.evaluate_recording import eval_recording
 from fewsplat.pipeline.output import Output, write_json, write_png
+from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.progress import track
 from fewsplat.scene.scene import Scene
 
@@ -38,6 +39,8 @@ def eval(
     scene, source = scene if isinstance(scene, Scene) else Scene.load(scene), Path(input)
     views, masks = [views] if isinstance(views, str) else views, Path(masks) if masks else None
     if find_feeds(source):
+        if halves:
+            raise InputError(f"--halves is for photos, and {source} is a recording; leave it out")
         return eval_recording(scene, source, output, views, masks, align_poses)
     scene = scene.at(0)
     halves = halves or scene.lighting is not None

@@ -60,8 +60,8 @@ def background(recording: Recording, options: DepthOptions) -> Capture:
         kept = picture.pixels[..., 0].size if track.first.mask is None else track.first.mask.sum()
         if picture.mask is not None and picture.mask.sum() < _LEAST_STILL * kept:
             raise InputError(
-                f"Almost nothing stays still in {track.feed.path}; fix each camera on a tripod, or leave this "
-                "one out with --views"
+                f"Almost nothing stays still in {track.feed.path}; fix each camera on a tripod, or leave "
+                "this one out with --views"
             )
     sourced = (replace(p, source=t.first.source) for p, t in zip(pictures, recording.tracks, strict=True))
     return Capture(tuple(sourced), posed=True)
@@ -69,6 +69,8 @@ def background(recording: Recording, options: DepthOptions) -> Capture:
 
 def _describe(recording: Recording) -> None:
     names, times, span = [track.first.name for track in recording.tracks], recording.times, recording.span
+    if not span:
+        raise InputError(f"{listed(names)} share no moment; give clips that were recorded together")
     if late := [f"{name} by {t[0]:.1f} frames" for name, t in zip(names, times, strict=True) if t[0] > 0.5]:
         log.warning("Started late, and paired by time: %s", listed(late))
     seen = recording.indices[:, span] >= 0

@@ -37,8 +37,8 @@ def _placed(recording: Recording, settings: PoseSettings) -> Recording:
     capture = solve_cameras(Capture(pooled, posed=False), settings)
     if capture.points is None or len(capture.points) < _LEAST_POINTS * len(capture.photos):
         raise InputError(
-            f"{listed(photo.name for photo in pooled)} show too little in common to find their cameras; add a "
-            "calibration, or stand the cameras within about 30 degrees of their neighbours"
+            f"{listed(photo.name for photo in pooled)} show too little in common to find their cameras; "
+            "add a calibration, or stand the cameras within about 30 degrees of their neighbours"
         )
     solved = {photo.name: photo for photo in capture.photos}
     tracks = [
@@ -50,7 +50,7 @@ def _placed(recording: Recording, settings: PoseSettings) -> Recording:
 
 
 def _pooled(photos: Sequence[Photo]) -> Photo:
-    """What moves, at several instants, over the median. Across cameras these show one still scene, with more depth."""
+    """What moves, at several instants, over the median: to all cameras, one still scene with more in it."""
     still = median(photos)
     pixels = still.copy()
     for photo in photos[_SHOWN]:

@@ -16,7 +16,7 @@ _PREFIX = "motion."
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """What moves during consecutive frames. At `t`, a Gaussian's opacity is times exp(-((t - time) / duration)^4)."""
+    """What moves during some frames. At `t`, opacity is multiplied by exp(-((t - time) / duration)^4)."""
 
     frames: range
     gaussians: Gaussians  # each as it is at its own time
@@ -71,7 +71,7 @@ class Motion:
 
     @classmethod
     def of(cls, arrays: Mapping[str, Array]) -> Self | None:
-        """What `arrays` gave; None if there is no motion among them. Raises KeyError or ValueError if damaged."""
+        """From `arrays`; None if they hold no motion. Raises KeyError or ValueError if they are damaged."""
         if f"{_PREFIX}edges" not in arrays:
             return None
         edges, blocks = arrays[f"{_PREFIX}edges"].tolist(), []

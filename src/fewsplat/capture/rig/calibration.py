@@ -1,4 +1,4 @@
-"""The calibration files of rigs. OpenCV puts the first pixel's centre at 0, so its principal points move by 0.5."""
+"""The calibration files of rigs. OpenCV's first pixel is centred on 0, so principal points move by 0.5."""
 
 import re
 import tomllib
@@ -103,7 +103,7 @@ def read_toml(path: Path) -> list[Given]:
 
 
 def read_technicolor(path: Path) -> list[Given]:
-    """Under a heading, a row for each camera: f, cx, cy, aspect ratio, skew, a wxyz quaternion, a translation."""
+    """Under a heading, a row for each camera: f, cx, cy, aspect, skew, a wxyz quaternion, a translation."""
     givens = []
     with reading(path):
         for index, line in enumerate(filter(str.strip, text(path).splitlines()[1:])):
@@ -131,7 +131,7 @@ def _opencv(
         if not size and not (0.3 < cx / width < 0.7 and 0.3 < cy / height < 0.7):
             width, height = round(2 * cx), round(2 * cy)
             raise InputError(
-                f"Camera {name} is {actual[0]}x{actual[1]}, but its calibration states no size and is centred "
+                f"Camera {name} is {actual[0]}x{actual[1]}, but its calibration is centred "
                 f"for about {width}x{height}; give the frames it was made from, or pass --unposed"
             )
         return from_colmap(model, width, height, parameters)

@@ -37,7 +37,7 @@ class Feed:
         if self.pictures:
             photos: Iterator[Photo] = (read_photo(self.pictures[i], self.name, size) for i in indices)
         else:
-            photos = video.read_frames(self.path, list(map(video.frame_name, indices)), size)
+            photos = video.read_frames(self.path, list(map(video.frame_name, indices)), size, detail=False)
         return (replace(photo, name=self.name, device=(self.name,)) for photo in photos)
 
     @property
@@ -60,7 +60,7 @@ def find_feeds(root: Path) -> list[Feed]:
 
 
 def frame_times(feeds: Sequence[Feed]) -> list[Array]:
-    """Seconds, by each camera's own clock. Folders whose numbers overlap share one, so gaps keep their length."""
+    """Seconds, by each camera's own clock. Folders whose frame numbers overlap share one."""
     numbers = {feed: np.array(feed.numbers) for feed in feeds if feed.pictures}
     shared = min(n[0] for n in numbers.values()) if numbers and _overlap(list(numbers)) else None
     step = min((np.median(np.diff(n)) for n in numbers.values() if len(n) > 1), default=1)

@@ -41,8 +41,9 @@ class Track:
         assert source is not None
         for index, photo in zip(indices, self.feed.read(indices, self.size), strict=False):
             if photo.pixels.shape != first.pixels.shape:
+                where = self.feed.pictures[index] if self.feed.pictures else self.feed.path
                 raise InputError(
-                    f"{self.feed.pictures[index] if self.feed.pictures else self.feed.path} changes the size of "
+                    f"{where} changes the size of "
                     f"{first.name} at frame {index}; give each camera frames of one size"
                 )
             photo = with_mask(photo, source.mask_path)
@@ -122,7 +123,7 @@ class Recording:
 
 
 def _period(times: Array) -> float:
-    """The mean gap between frames, not counting dropped ones; stamps in whole milliseconds would bias a median."""
+    """The mean gap, dropped frames aside. Stamps in whole milliseconds would bias a median."""
     gaps = np.diff(times)
     return max(float(gaps[gaps <= 1.4 * np.median(gaps)].mean()), 1e-6)
 
@@ -142,9 +143,10 @@ def load_recording(root: Path, settings: CaptureSettings) -> Recording:
         )
     where, cameras = (None if settings.unposed else find_calibration(root, every)) or (None, {})
     if where and not all(feed.name in cameras for feed in feeds):
+        stated = listed((given.name for given in cameras.values()), 12)
         raise InputError(
-            f"{where} has the cameras {listed((given.name for given in cameras.values()), 12)}, but {root} holds "
-            f"{listed(by_name, 12)}; give the calibration of these, choose some with --views, or pass --unposed"
+            f"{where} has the cameras {stated}, but {root} holds {listed(by_name, 12)}; give the "
+            "calibration of these, choose some with --views, or pass --unposed"
         )
     if where and not settings.views and (absent := [name for name in cameras if name not in by_name]):
         log.warning("Left out %s: named in %s, but not found", listed(absent), where)

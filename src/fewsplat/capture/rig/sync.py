@@ -69,7 +69,7 @@ def _sound(track: Track) -> Array:
 
 
 def _by_motion(recording: Recording) -> list[float]:
-    """Whole instants. A thing that moves crosses the same plane through two cameras at the same time in both."""
+    """Whole instants. Two cameras see a moving thing cross each plane through them both at the same time."""
     tracks, period = recording.tracks, recording.period
     changes = [_changes(track, period) for track in tracked(tracks, "Synchronising", len(tracks))]
     length = max(map(len, changes))
@@ -111,7 +111,7 @@ def _changes(track: Track, period: float) -> Array:
 
 
 def _crossings(changes: Array, camera: Camera, a: Camera, b: Camera) -> Array:
-    """(instants, planes): the change on each plane through the centres of `a` and `b`; NaN on those not seen."""
+    """(instants, planes): the change on each plane through `a` and `b`; NaN on those not seen."""
     camera = camera.resized(*changes.shape[:0:-1])
     rays = camera.unproject(camera.pixel_centres(), np.ones(changes.shape[1:])) - camera.centre
     across = np.linalg.svd((b.centre - a.centre)[None])[2][1:]
@@ -122,7 +122,7 @@ def _crossings(changes: Array, camera: Camera, a: Camera, b: Camera) -> Array:
 
 
 def _correlations(a: Array, b: Array, length: int) -> Array:
-    """For `b` beginning from `length` instants before `a` to `length` after; 0 where they would hardly overlap."""
+    """For `b` beginning up to `length` instants before or after `a`; 0 where they would hardly overlap."""
     both = np.isfinite(a.sum(axis=0) + b.sum(axis=0))
     scores = np.zeros(2 * length + 1)
     for lag in range(-length, length + 1):

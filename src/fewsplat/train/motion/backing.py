@@ -47,7 +47,7 @@ def _over_backward(
 
 
 class Backing:
-    """Where a moving surface is verified, a random colour replaces the background, so that it must be opaque."""
+    """Behind a verified moving surface the background is a random colour, so the surface must be opaque."""
 
     depths: list[
         Array
@@ -80,7 +80,7 @@ class Backing:
         return [cv2.dilate(depth, np.ones((3, 3), np.uint8)) for depth in self.depths]
 
     def error(self, image: Array, view: View, pixels: Array) -> Array:
-        """(H, W): the mean difference, in levels, between the blended planes over the background and `pixels`."""
+        """(H, W): the mean difference, in levels, of `pixels` from the planes over the background."""
         colour = (image[:3] + (1 - image[-1]) * self._colours[view.photo])[
             :, : len(pixels), : pixels.shape[1]
         ]

@@ -88,7 +88,7 @@ class MotionFit:
     mono: Monocular | None = None
 
     def run(self, checkpoint: Path | None = None) -> tuple[Motion, list[float]]:
-        """The motion, and each step's loss. A `checkpoint` that exists is resumed after its last whole block."""
+        """The motion, and each step's loss. A `checkpoint` is resumed after its last whole block."""
         recording, fps = self.recording, 1 / self.recording.period
         blocks: list[Block] = []
         losses: list[float] = []

@@ -1,4 +1,4 @@
-"""Depth from outlines, for what stereo cannot match: a thing that moves lies within its outline in every camera."""
+"""Depth for what stereo cannot match: a thing that moves lies within its outline in every camera."""
 
 from collections.abc import Sequence
 
@@ -26,7 +26,7 @@ class Hull:
         self._down = cameras[0].rotation.T @ level[:3, 1]
 
     def votes(self, index: int, pixels: Array, depths: Array) -> tuple[Array, Array]:
-        """For pixels (N, 2) of one camera at depths (..., N): how many others see motion there, and how many see through."""
+        """For a camera's pixels (N, 2) at depths (..., N): how many others see motion there, and nothing."""
         own = self._views[index][0]
         rays = (own.unproject(pixels, np.ones(len(pixels))) - own.centre).astype(np.float32)
         points = (rays * depths[..., None] + own.centre).astype(np.float32).reshape(-1, 3)

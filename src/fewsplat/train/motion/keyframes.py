@@ -23,7 +23,7 @@ Merge = Callable[[Sequence[Photo], Sequence[DepthPrior], Sequence[Array]], list[
 
 
 def stereo(photos: Sequence[Photo], seed: int, long_side: float = np.inf) -> list[DepthPrior]:
-    """The depth stage without its checks of the cameras, which the background passes once for all instants."""
+    """The depth stage without its checks of the cameras, which are made once, on the background."""
     return Pyramid(photos, seed).solve(long_side).priors()
 
 

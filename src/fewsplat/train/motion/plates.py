@@ -1,7 +1,7 @@
 """Each camera's picture of the background, without what moves.
 
-A median over time keeps whoever lingers. So a sample is left out of it where the picture is stirring, and where
-rough depth at a few instants shows a place that some camera, at another instant, sees through.
+A median over time keeps whoever lingers. So a sample is left out of it where the picture is stirring, and
+where rough depth shows a place that some camera, at another instant, sees through.
 """
 
 from collections.abc import Sequence
@@ -65,7 +65,7 @@ def plates(recording: Recording, seed: int) -> tuple[Photo, ...]:
 
 
 def _samples(recording: Recording, camera: int, instants: Sequence[int]) -> tuple[list[Photo], Array]:
-    """A camera's frames nearest those instants, and (T, H, W): where each differs from a frame soon after or before."""
+    """A camera's frames nearest those instants, and (T, H, W): where each differs from one close in time."""
     times, source = recording.times[camera], recording.tracks[camera]
     indices = np.abs(times - np.array(instants)[:, None]).argmin(axis=1)
     step = min(max(1, round(SOON / np.median(np.diff(source.times)))), len(times) // 2)

@@ -14,12 +14,12 @@ from fewsplat.train.seed import Seeder
 from fewsplat.train.surfels import Rows
 from fewsplat.train.table import Table
 
-WRONG = 15  # levels
+WRONG = 15  # levels of error from which a missing surface matters
 DURATION = 0.85  # of the frames that a keyframe stands for
 
 
 class Keyframe:
-    """`frames` are of one instant, and `around` are all those near it in time. It stands for `span` frames."""
+    """`frames` are of one instant, and `around` those near it in time. It stands for `span` frames."""
 
     def __init__(
         self,
@@ -44,7 +44,7 @@ class Keyframe:
         return self._set_moving(table, 0)
 
     def missing(self, table: Table, errors: Sequence[Array]) -> Rows:
-        """Gaussians for the surfaces of this instant that the table lacks, where its frames' `errors` show it."""
+        """Gaussians for the surfaces that the table lacks at this instant, where `errors` show the lack."""
         elapsed = self._time - table.rows("times")
         shown = np.flatnonzero(np.abs(elapsed) < np.exp(table.rows("durations")))
         rows = {

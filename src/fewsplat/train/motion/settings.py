@@ -6,4 +6,4 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class MotionSettings:
     keyframe_gap: int | None = None
-    """In a recording, the frames from one depth measurement to the next. By default 4 at 30 frames a second."""
+    """In a recording, the frames between depth measurements. By default 4 at 30 frames a second."""

@@ -1,4 +1,4 @@
-"""The moving appearance: the table's Gaussians as they are at a view's time. `scene.motion` has the same model.
+"""The moving appearance: the table's Gaussians at a view's time, by the model of `scene.motion`.
 
 Its columns are "velocities", in a Gaussian's own "pixel" for each frame, "times" and log "durations".
 """
