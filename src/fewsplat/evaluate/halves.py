@@ -1,11 +1,14 @@
 """The Phototourism protocol: a test photo's light is fitted on its left half, and the right half scored."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from fewsplat.capture.photo import Photo
+from fewsplat.evaluate.align import align
 from fewsplat.geometry.arrays import Array
+from fewsplat.geometry.camera import Camera
 from fewsplat.runtime.errors import InputError
 from fewsplat.scene.scene import Scene
 from fewsplat.train.lighting.new_light import fit_light
@@ -20,6 +23,15 @@ def split(photo: Photo) -> tuple[Photo, Photo]:
             f"Half of {photo.name} is masked, and scoring needs both; choose others with --views"
         )
     return replace(photo, pixels=photo.pixels * left[..., None], mask=left), replace(photo, mask=kept & ~left)
+
+
+def align_lit(scene: Scene, photo: Photo, starts: Sequence[Camera]) -> Camera:
+    """As `align`. Another photo's light misleads it, so it is repeated in this one's."""
+    camera = align(scene, photo, starts)
+    if scene.lighting is None:
+        return camera
+    light = fit_light(scene, replace(photo, camera=camera.resized(photo.camera.width, photo.camera.height)))
+    return align(scene.baked(light), photo, [camera])
 
 
 def render_like(scene: Scene, photo: Photo) -> Array:

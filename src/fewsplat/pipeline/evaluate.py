@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from fewsplat.capture.rig.feeds import find_feeds
-from fewsplat.evaluate.align import align
-from fewsplat.evaluate.halves import render_like, split
+from fewsplat.evaluate.halves import align_lit, render_like, split
 from fewsplat.evaluate.metrics import psnr, ssim
 from fewsplat.evaluate.protocol import trials
 from fewsplat.pipeline.evaluate_recording import eval_recording
@@ -51,8 +50,8 @@ def eval(
     for trial in track(chosen, "Scoring", len(chosen)):
         photo, camera, trained = trial.photo, trial.starts[0], trial.photo.stem in scene.cameras
         fitted, scored = split(photo) if halves else (photo, photo)
-        if not trained and (align_poses or scene.solved or len(trial.starts) > 1):
-            camera, aligned = align(scene, fitted, trial.starts), True
+        if not trained and (align_poses or scene.solved or trial.guessed):
+            camera, aligned = align_lit(scene, fitted, trial.starts), True
         camera = camera.resized(photo.camera.width, photo.camera.height)
         renders.append(
             render_like(scene, replace(fitted, camera=camera)) if halves else scene.render(camera).pixels

@@ -30,8 +30,8 @@ def find_sky(photo: Photo, known: Array, compass: Compass) -> Array:
     solid = cv2.blur(known.astype(np.float32), (8 * reach + 1,) * 2) > 0.7
     brightness = soft.max(axis=2)
     usual = np.median(brightness[solid & kept]) if (solid & kept).any() else 100
-    bright = (brightness > 0.6 * usual) | (soft[..., 2] > np.maximum(1.25 * soft[..., 0], 60))
-    possible = kept & bright & (compass.elevations(photo.camera) > HORIZON)
+    blue = (soft[..., 2] > np.maximum(1.25 * soft[..., 0], 60)) & (soft[..., 1] > soft[..., 0])
+    possible = kept & (blue | (brightness > 0.6 * usual)) & (compass.elevations(photo.camera) > HORIZON)
 
     count, regions = cv2.connectedComponents(
         _shrunk(possible & ~solid & (change < SMOOTH), reach).view(np.uint8)
@@ -40,7 +40,9 @@ def find_sky(photo: Photo, known: Array, compass: Compass) -> Array:
     upper = len(regions) // 2
     rim[np.concatenate([regions[0], regions[:upper, 0], regions[:upper, -1]])] = True
     rim[0] = False
-    core = (rim & (areas > 0.002 * known.size))[regions.astype(np.int32)]
+    # A patch no brighter than the scene is more likely a plain wall, unless it is large.
+    vivid = np.bincount(regions.ravel(), (blue | (brightness > min(1.3 * usual, 220))).ravel()) > 0.5 * areas
+    core = (rim & (areas > np.where(vivid, 0.002, 0.05) * kept.sum()))[regions.astype(np.int32)]
     if not core.any():
         return core
 
