@@ -204,9 +204,9 @@ def test_monocular_depth_carries_scale_across_a_photo_whose_neighbours_share_not
 
 def test_one_more_photo_is_located_and_a_stranger_is_not():
     capture, extra = raycast.capture(scenes.views()), scenes.view(3)
-    found = locate(photo(extra), capture)
+    found, stranger = locate([photo(extra), photo(scenes.view(3, seed=1))], capture)
     assert np.abs(found.cam_from_world - extra.camera.cam_from_world).max() < 0.01
-    assert locate(photo(scenes.view(3, seed=1)), capture) is None
+    assert stranger is None
 
 
 def test_fountain_is_solved_to_a_fifth_of_a_degree(data):

@@ -12,7 +12,6 @@ from fewsplat.capture.load import list_views, load_capture
 from fewsplat.capture.photo import Capture, Photo
 from fewsplat.capture.settings import CaptureSettings
 from fewsplat.evaluate.cameras import camera_errors, carry
-from fewsplat.evaluate.metrics import psnr
 from fewsplat.geometry.camera import Camera
 from fewsplat.runtime.errors import InputError
 from fewsplat.scene.scene import Scene, Shot
@@ -22,6 +21,7 @@ from fewsplat.scene.scene import Scene, Shot
 class Trial:
     photo: Photo
     starts: list[Camera]  # its camera in the scene's world or, if that is not known, guesses at it
+    guessed: bool = False
 
 
 def trials(
@@ -62,35 +62,48 @@ def placed(
             f"Neither {source} nor the scene has cameras; evaluate the fit's folder instead of its .ply"
         )
     shots = {shot.stem: shot for shot in scene.shots if shot.stem in available}
-    if not capture.posed or len(shots) < 2:
-        return [_unposed(scene, photo) for photo in capture.photos], {}
+    known = load(list(shots)).photos if shots else ()
+    if not capture.posed or len(known) < 2:
+        trained = tuple(_through(photo, shots[photo.stem]) for photo in known)
+        return _located(scene, capture.photos, Capture(trained, posed=True)), {}
 
-    known = load(list(shots)).photos
+    # The scene's shape has absorbed any error in the solved lenses, so test cameras need the same error.
     true, solved = [photo.camera for photo in known], [shots[photo.stem].camera for photo in known]
-    # The scene's shape has absorbed any error in its focal length, so test cameras need the same error.
     zoom = float(np.mean([s.fx / t.fx for s, t in zip(solved, true, strict=True)]))
     found = []
     for photo in capture.photos:
-        camera = replace(
-            carry(photo.camera, true, solved), fx=photo.camera.fx * zoom, fy=photo.camera.fy * zoom
-        )
-        found.append(Trial(photo, [scene.cameras.get(photo.stem, camera)]))
+        camera = carry(photo.camera, true, solved)
+        twins = [other.stem for other in known if np.array_equal(other.camera.intrinsics, camera.intrinsics)]
+        if twins:
+            photo = _through(photo, shots[photo.stem if photo.stem in shots else twins[0]])
+        lens = photo.camera if twins else replace(camera, fx=camera.fx * zoom, fy=camera.fy * zoom)
+        found.append(Trial(photo, [scene.cameras.get(photo.stem, lens.posed(camera.cam_from_world))]))
     return found, camera_errors(true, solved)
 
 
-def _unposed(scene: Scene, photo: Photo) -> Trial:
-    """Start from the shots next to it by name and from the one that looks most like it, with the nearest's lens."""
-    shape = photo.camera.width, photo.camera.height
-    alike = [shot for shot in scene.shots if (shot.camera.width, shot.camera.height) == shape]
-    before = [shot for shot in scene.shots if natural(shot.name) <= natural(photo.name)]
-    near: list[Shot] = [*before[-1:], *scene.shots[len(before) :][:1]]
-    lens = next((shot for shot in near + alike if shot in alike), None)
-    if lens and not (photo.source and photo.source.distortion.bends):
-        photo = with_camera(photo, lens.camera, lens.distortion)
-    if photo.stem in scene.cameras:
-        return Trial(photo, [scene.cameras[photo.stem]])
-    cameras = [photo.camera.posed(shot.camera.cam_from_world) for shot in (*near, *scene.shots)]
-    likest = max(
-        cameras[len(near) :], key=lambda camera: psnr(scene.render(camera).pixels, photo.pixels, photo.mask)
-    )
-    return Trial(photo, [*cameras[: len(near)], likest])
+def _through(photo: Photo, shot: Shot) -> Photo:
+    """The photo with a shot's camera, and undistorted as that shot was unless it already is."""
+    if photo.source and photo.source.distortion.bends:
+        return replace(photo, camera=shot.camera.resized(photo.camera.width, photo.camera.height))
+    return with_camera(photo, shot.camera, shot.distortion)
+
+
+def _located(scene: Scene, photos: Sequence[Photo], trained: Capture) -> list[Trial]:
+    """Each photo starts from where matching puts it or, failing that, from the shots next to it by name."""
+    from fewsplat.poses.locate import locate
+
+    shots = {shot.stem: shot for shot in scene.shots}
+    lenses = {(photo.device, photo.pixels.shape): shots[photo.stem] for photo in trained.photos}
+    photos = [
+        _through(photo, shot) if (shot := shots.get(photo.stem, lenses.get((photo.device, photo.pixels.shape)))) else photo
+        for photo in photos
+    ]
+    new = [photo for photo in photos if photo.stem not in shots]
+    places = dict(zip(new, locate(new, trained), strict=True)) if new and len(trained.photos) > 1 else {}
+    found = []
+    for photo in photos:
+        before = sum(natural(shot.name) < natural(photo.name) for shot in scene.shots)
+        beside = [photo.camera.posed(s.camera.cam_from_world) for s in scene.shots[max(0, before - 1) : before + 1]]
+        place = scene.cameras.get(photo.stem, places.get(photo))
+        found.append(Trial(photo, [place] if place else beside, guessed=True))
+    return found

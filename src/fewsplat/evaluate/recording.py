@@ -48,7 +48,7 @@ def trial_recording(
     tracks, aligned = [], False
     for track, trial in zip(recording.tracks, trials, strict=True):
         photo, camera = trial.photo, trial.starts[0]
-        if photo.stem not in trained and (align_poses or scene.solved or len(trial.starts) > 1):
+        if photo.stem not in trained and (align_poses or scene.solved or trial.guessed):
             camera, aligned = align(scene.at(0), photo, trial.starts), True
         camera = camera.resized(photo.camera.width, photo.camera.height)
         tracks.append(replace(track, first=replace(photo, camera=camera)))

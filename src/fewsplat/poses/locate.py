@@ -1,4 +1,4 @@
-"""The pose of one more photo in a posed capture's world."""
+"""The poses of more photos in a posed capture's world."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,13 +16,8 @@ _PARTNERS = 4
 _LEAST_SHARE = 0.3
 
 
-def locate(photo: Photo, capture: Capture) -> Camera | None:
-    """A camera for `photo.pixels`, or None if the photo shares too little with the capture."""
-    return locate_all([photo], capture)[0]
-
-
-def locate_all(photos: Sequence[Photo], capture: Capture) -> list[Camera | None]:
-    """As `locate`, finding the capture's features once.
+def locate(photos: Sequence[Photo], capture: Capture) -> list[Camera | None]:
+    """A camera for each photo's pixels, or None where it shares too little with the capture.
 
     A photo takes the lens of one from the same device. Otherwise its focal length is searched for.
     """
