@@ -23,7 +23,8 @@ from fewsplat.train.table import Table
 from fewsplat.train.view import View
 
 HOLD = 0.06  # the share of the way back to stereo's normal, and to an open sky, that a step takes
-_BATCH = 1 << 15
+_COLUMNS = "reflectance", "normal", "openness", "clutter"
+_SIGHTINGS = 1 << 19  # pairs of a photo and a Gaussian that are in memory at once
 
 
 class Outdoor:
@@ -64,10 +65,11 @@ class Outdoor:
             line[new] = shadows(light[DIRECTION], points, normals)[: table.count - first]
         survey, reflectance = self._survey(table), table.column("reflectance", 3)
         typical = np.exp(np.log(lights[:, SKY] + 0.4 * lights[:, : SKY.start] + 1e-4).mean(axis=0))[:, None]
-        for start in range(first, table.count, _BATCH):
-            some = slice(start, min(start + _BATCH, table.count))
+        batch = _SIGHTINGS // len(lights)
+        for start in range(first, table.count, batch):
+            some = slice(start, min(start + batch, table.count))
             colours, detail = survey.colours(table["means"][:, some])
-            surface = np.vstack([table[name][:, some] for name in ("reflectance", "normal", "openness")])
+            surface = np.vstack([table[name][:, some] for name in _COLUMNS])
             agreed, visibility[:, some] = separate(colours, detail**2, surface, visibility[:, some], lights)
             own = shading.to_linear(0.5 + DC * table["base"][:, some]) / typical
             reflectance[:, some] = shading.to_srgb(
@@ -84,13 +86,7 @@ class Outdoor:
 
     def forward(self, table: Table, view: View, frustum: Frustum) -> Splats:
         features, live = self._buffer("features", shading.CHANNELS, table.capacity), np.s_[:, : table.count]
-        parts = (
-            table["reflectance"],
-            table["normal"],
-            table["openness"],
-            table["clutter"],
-            table["visibility"][view.photo, None],
-        )
+        parts = *(table[name] for name in _COLUMNS), table["visibility"][view.photo, None]
         np.concatenate([part[live] for part in parts], out=features[live])
         return _shape(table)._replace(features=features)
 
@@ -103,7 +99,7 @@ class Outdoor:
         openness += np.float32(HOLD) * (1 - openness)
         gradients = d_splats._asdict()
         parts = np.split(gradients.pop("features"), [NORMAL, OPENNESS, CLUTTER])
-        return gradients | dict(zip(("reflectance", "normal", "openness"), parts, strict=False)), np.zeros(3)
+        return gradients | dict(zip(_COLUMNS[:3], parts, strict=False)), np.zeros(3)
 
     def shade(self, surface: Array, photo: int) -> Array:
         return shading.shade(surface, self.parameters.values[photo])
@@ -137,7 +133,7 @@ class Outdoor:
             cast = shadows(values[DIRECTION], table["means"], table["normal"])
             correction = np.rint(100 * (table["visibility"][index] - cast)[:solid]).astype(np.int8)
             lights.append(Light(values.copy(), self._collection.sky_maps[index], correction))
-        surface = np.hstack([table.rows(name) for name in ("reflectance", "normal", "openness", "clutter")])
+        surface = np.hstack([table.rows(name) for name in _COLUMNS])
         surface[:, :3] = surface[:, :3].clip(0, 1)
         return Lighting(surface, tuple(lights), self._collection.compass)
 

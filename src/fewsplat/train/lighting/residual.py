@@ -26,6 +26,23 @@ def transients(errors: Array, usable: Array) -> Array:
     return usable & (cv2.dilate(marked, np.ones((2 * reach + 3,) * 2, np.uint8)) > 0)
 
 
+def _shadows_of(transient: Array, darker: Array) -> Array:
+    """The patches of `darker` that touch a transient of about their size or more: a passer-by's own shadow."""
+    grow = np.ones((5, 5), np.uint8)
+    _, patches = cv2.connectedComponents(
+        cv2.morphologyEx(darker.view(np.uint8), cv2.MORPH_OPEN, grow[2:, 2:])
+    )
+    _, things, stats, _ = cv2.connectedComponentsWithStats(transient.view(np.uint8))
+    beside = cv2.dilate(
+        (stats[things.astype(int), cv2.CC_STAT_AREA] * transient).astype(np.float32), grow, iterations=2
+    )
+    labels = patches.astype(int)
+    largest = np.zeros(labels.max() + 1, np.float32)
+    np.maximum.at(largest, labels, beside)
+    cast = (labels > 0) & (2 * largest > np.bincount(labels.ravel()))[labels]
+    return cv2.dilate(cast.view(np.uint8), grow) > 0
+
+
 class Residual:
     """Each pixel's colour is placed on the line from its colour in shadow to its colour in the sun."""
 
@@ -40,6 +57,8 @@ class Residual:
         shown = (np.mean(seen * span, axis=0) / (contrast + 1e-6)).clip(0, 1)
         self.transient = transients(np.where(alpha > 0.5, seen - shown * span, np.float32(1)), usable)
         clear = usable & ~self.transient & (contrast > CONTRAST**2) & (alpha > 0.5)
+        self.transient |= _shadows_of(self.transient, clear & (drawn - shown > 0.5))
+        clear &= ~self.transient
         # Shadows are all or nothing, which keeps texture out of them.
         self._shown = cv2.medianBlur(np.where(clear, (3 * shown - 1).clip(0, 1), drawn), 3)
         self._depth = clear * image[-2][crop] / np.maximum(alpha, 1e-6)
