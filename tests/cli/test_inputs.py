@@ -14,6 +14,7 @@ from fewsplat.capture.colmap import read_views
 from fewsplat.capture.lens import colmap
 from fewsplat.evaluate.metrics import psnr
 from fewsplat.geometry.camera import Camera, rigid
+from fewsplat.geometry.rotations import from_axis_angle
 
 VIEWS = raycast.views(5, step=5.0)
 TRAINED, NEW = VIEWS[::2], VIEWS[1]
@@ -178,3 +179,47 @@ def test_a_moved_and_scaled_world_survives_in_the_ply_too(tmp_path, fit, referen
     for loaded in (scene, fewsplat.Scene.load(tmp_path / "out/scene.ply")):
         render = loaded.render(moved(NEW.camera))
         assert_same(replace(render, depth=render.depth / 100), reference, 0.7)
+
+
+def test_copies_of_one_photo(tmp_path, refused):
+    copies = [replace(TRAINED[0], name=f"copy{i}.png") for i in range(3)]
+    for cameras in (True, False):
+        line = refused("fit", raycast.write(tmp_path / str(cameras), copies, cameras), "-o", tmp_path / "out")
+        assert "copy0.png" in line
+
+
+@pytest.mark.parametrize("cameras", [True, False])
+def test_an_unrelated_photo_is_named_and_left_out(tmp_path, run, reference, cameras):
+    stranger = raycast.cast(raycast.arc_camera(14), seed=1, name="stranger.png")
+    printed = run(
+        "fit", raycast.write(tmp_path / "input", [*TRAINED, stranger], cameras), "-o", tmp_path / "out"
+    )
+    scene = fewsplat.Scene.load(tmp_path / "out")
+    assert "stranger.png" in printed and list(scene.cameras) == ["0", "2", "4"]
+    if cameras:
+        assert_same(scene.render(NEW.camera), reference, 0.5)
+
+
+@pytest.mark.parametrize("cameras", [True, False])
+def test_photos_without_texture_are_named(tmp_path, refused, cameras):
+    grey = [replace(view, pixels=np.full_like(view.pixels, 120 + i)) for i, view in enumerate(TRAINED)]
+    assert "2.png" in refused("fit", raycast.write(tmp_path / "input", grey, cameras), "-o", tmp_path / "out")
+
+
+@pytest.mark.parametrize("cameras", [True, False])
+def test_a_camera_that_only_turned(tmp_path, refused, cameras):
+    start = TRAINED[1].camera
+    turns = [rigid(from_axis_angle(np.array([0.02 * i, 0.08 * i, 0])), np.zeros(3)) for i in (-1, 0, 1)]
+    views = [
+        raycast.cast(start.posed(turn @ start.cam_from_world), name=f"{i}.png")
+        for i, turn in enumerate(turns)
+    ]
+    assert "parallax" in refused(
+        "fit", raycast.write(tmp_path / "input", views, cameras), "-o", tmp_path / "out"
+    )
+
+
+@pytest.mark.parametrize("mistake", [np.linalg.inv, lambda pose: np.diag([1, -1, -1, 1]) @ pose])
+def test_a_wrong_pose_convention(tmp_path, refused, mistake):
+    views = [replace(view, camera=view.camera.posed(mistake(view.camera.cam_from_world))) for view in TRAINED]
+    assert "disagree" in refused("fit", raycast.write(tmp_path / "input", views), "-o", tmp_path / "out")

@@ -18,7 +18,7 @@ from fewsplat.train.table import Table
 SAME = {VERIFIED: 0.02, PROPOSED: 0.1}  # a surface within this share of the depth is already there
 MISSING = 0.2  # and during training, one further off than this is missing
 CLEARANCE = 0.05  # of the depth, between free space and a verified surface
-DOUBT = 6.0  # how much faster a Gaussian from proposed depth moves
+DOUBT = 3.0  # how much faster a Gaussian from proposed depth moves
 _SPECK = np.ones((3, 3), np.uint8)
 
 

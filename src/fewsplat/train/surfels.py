@@ -17,6 +17,7 @@ Rows: TypeAlias = dict[str, Array]
 SIGMA = 0.5  # of a square's side. Wider discs overlap, and the nearer one then shifts the texture
 THICKNESS = 0.25  # of a disc's width
 MAX_STRETCH = 3.0  # of a disc seen at a slant
+MAX_GROWTH = 4.0  # unchecked, a hidden disc swells to stop the last light, and may then slip in front
 OPACITY_LOGIT = 0.5
 PLAIN = 9 / 255  # the spread of colour within which 2x2 pixels are one Gaussian
 _LEVELS = 4  # squares of 1, 2, 4 and 8 pixels
@@ -37,6 +38,7 @@ def surfels(
         "means": means,
         "quats": facing(normals, rays),
         "scales": np.log(np.stack([radius * stretch, radius, radius * THICKNESS], axis=1)),
+        "largest": np.log(MAX_GROWTH * radius * stretch)[:, None],
         "opacities": np.full((len(means), 1), OPACITY_LOGIT, np.float32),
         "base": (colours - 0.5) / DC,
         "pixel": pixel[:, None],  # the width in the world of the pixel that it came from
