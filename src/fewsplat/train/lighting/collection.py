@@ -92,8 +92,8 @@ def _unconfirmed(photo: Photo, points: Array) -> Array:
     near = np.zeros(photo.pixels.shape[:2], np.uint8)
     near[sightings(photo.camera, points[:: len(points) // 500_000 + 1])[1]] = 1
     gap, rim = (np.ones((round(max(near.shape) * share) | 1,) * 2, np.uint8) for share in (GAP, GAP / 3))
-    near = cv2.dilate(cv2.morphologyEx(near, cv2.MORPH_CLOSE, gap), rim)
-    return cv2.blur(np.float32(1) - near, rim.shape)
+    closed = cv2.dilate(cv2.morphologyEx(near, cv2.MORPH_CLOSE, gap), rim)
+    return cv2.blur(np.float32(1) - closed, rim.shape)
 
 
 def _blurred(photo: Photo, clutter: Array) -> Photo:

@@ -20,7 +20,7 @@ def first_suns(
 ) -> tuple[Array, Array, Array]:
     """For each photo: a row of `cast`, its sun's strength over its sky's, and (3,) its sky's colour."""
     shading, often = solve.log_shadings(cast), seen.sum(axis=0)
-    photos = np.flatnonzero(seen.sum(axis=1) >= solve.FEWEST)
+    photos = np.flatnonzero(seen.sum(axis=1) >= solve.FEWEST).tolist()
     grey, bases = np.zeros(seen.shape, np.float32), np.zeros((len(seen), 2, seen.shape[1]), np.float32)
     for photo in photos:
         grey[photo, seen[photo]] = solve.log_brightness(colours[photo][:, seen[photo]])

@@ -114,8 +114,8 @@ def train_lit(
     result = scene(solid)
     if isinstance(model, Outdoor) and light_variety(result) < ONE_LIGHT:
         log.warning(
-            "The photos all share one light, or nearly, so the split into reflectance, sun and sky cannot be found: "
-            "shadows stay in the reflectance. Add photos from other days or hours"
+            "The photos all share one light, or nearly, so the split into reflectance, sun and sky "
+            "cannot be found: shadows stay in the reflectance. Add photos from other days or hours"
         )
     return result, trainer.losses
 

@@ -27,7 +27,7 @@ def transients(errors: Array, usable: Array) -> Array:
 
 
 def _shadows_of(transient: Array, darker: Array) -> Array:
-    """The patches of `darker` that touch a transient of about their size or more: a passer-by's own shadow."""
+    """The patches of `darker` that touch a transient at least half their size: a passer-by's own shadow."""
     grow = np.ones((5, 5), np.uint8)
     _, patches = cv2.connectedComponents(
         cv2.morphologyEx(darker.view(np.uint8), cv2.MORPH_OPEN, grow[2:, 2:])
