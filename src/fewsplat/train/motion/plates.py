@@ -92,7 +92,7 @@ def _passing(photos: Sequence[Photo], priors: Sequence[DepthPrior], free: FreeSp
     """(T, H, W): where a sample looks like probes that mostly showed something in free space."""
     unlike = np.array([[changed(photo.pixels, probe.pixels) for probe in photos[PROBES]] for photo in photos])
     restless, small = (
-        closed(unlike.any(axis=(0, 1)), BODY),
+        closed(unlike.max(axis=(0, 1)), BODY),
         photos[0].camera.resized(*priors[0].depth.shape[::-1]),
     )
     votes = np.zeros(unlike[:, 0].shape, np.int8)
