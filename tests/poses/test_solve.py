@@ -10,10 +10,15 @@ from poses.scenes import focal_error, photo, rotation_error, shape_error, unpose
 from fewsplat.capture.lens import distort
 from fewsplat.capture.load import load_capture
 from fewsplat.capture.photo import Distortion
+from fewsplat.capture.sensor import read_sensor
+from fewsplat.capture.sensor_settings import SensorSettings
 from fewsplat.capture.settings import CaptureSettings
 from fewsplat.depth.mono.maps import MonoMap
 from fewsplat.geometry.camera import rigid
 from fewsplat.geometry.rotations import from_axis_angle
+from fewsplat.matching.pair import match_pair
+from fewsplat.matching.picture import picture
+from fewsplat.matching.sift import FULL, QUICK, SLANTED, Sift
 from fewsplat.poses.locate import locate
 from fewsplat.poses.solve import solve_cameras
 from fewsplat.runtime.errors import InputError
@@ -182,18 +187,13 @@ def test_a_flat_wall_gets_the_true_one_of_its_two_poses():
 
 @pytest.mark.parametrize("kind", ["depth", "disparity", "unknown"])
 def test_monocular_depth_carries_scale_across_a_photo_whose_neighbours_share_nothing(kind, caplog):
-    views = {view.name: view for view in scenes.views()}
-    left, middle, right = views.values()
-
-    def side(view, sign):
-        world = view.camera.unproject(view.camera.pixel_centres(), view.depth)
-        return photo(view, mask=sign * (middle.camera.project(world)[0][..., 0] - 128) > 8)
+    true, capture = apart()
+    views = {view.name: view for view in true}
 
     def mono(photo):
         depth = views[photo.name].depth
         return MonoMap(3 * depth + 0.4 if kind == "depth" else 7 / depth - 0.8, kind)
 
-    capture = unposed(side(left, -1), middle, side(right, 1))
     if kind == "depth":
         assert len(solve_cameras(capture).photos) == 2
         assert "Left out" in caplog.text
@@ -233,3 +233,70 @@ def test_an_orbit_of_two_without_exif_is_called_uncertain(caplog):
         unposed(*(raycast.cast(camera.posed(pose), name=f"{i}.png") for i, pose in enumerate(poses)))
     )
     assert ".png is uncertain" in caplog.text
+
+
+def apart():
+    """Three views and their photos, masked so that the outer two share no point."""
+    left, middle, right = views = scenes.views()
+
+    def side(view, sign):
+        world = view.camera.unproject(view.camera.pixel_centres(), view.depth)
+        return photo(view, mask=sign * (middle.camera.project(world)[0][..., 0] - 128) > 8)
+
+    return views, unposed(side(left, -1), middle, side(right, 1))
+
+
+@pytest.mark.parametrize("share", [1, 0.01], ids=["dense", "sparse"])
+def test_a_sensor_carries_scale_across_a_photo_whose_neighbours_share_nothing(share, caplog):
+    (views, capture), rng = apart(), np.random.default_rng(0)
+    readings = {view.name: view.depth * (rng.random(view.depth.shape) < share) for view in views}
+    found = solve_cameras(capture, mono=never, readings=readings).photos
+    assert rotation_error(found, views) < 0.5
+    assert shape_error(found, views) < 0.03
+    assert not caplog.messages
+
+
+def test_depth_of_another_picture_is_named_and_bends_no_camera(caplog):
+    views = scenes.views()
+    readings = {view.name: view.depth for view in views} | {"1.png": views[1].depth[::-1].copy()}
+    found = solve_cameras(unposed(*views), readings=readings).photos
+    assert rotation_error(found, views) < 0.15
+    assert [message.split(" contradicts")[0] for message in caplog.messages] == [
+        "The sensor's depth for 1.png"
+    ]
+
+
+def walk(data, *frames, sensor=False):
+    """The solved and the true photos among these frames of a walk over a plain carpet."""
+    scene, names = data / "rgbd/hololens", tuple(f"{frame:05d}" for frame in frames)
+    capture = load_capture(scene, CaptureSettings(names, unposed=True))
+    readings = {
+        each.name: read_sensor(scene / "depth" / f"{each.stem}.png", each, SensorSettings())
+        for each in capture.photos
+        if sensor
+    }
+    found = solve_cameras(capture, readings=readings).photos
+    return found, load_capture(scene, CaptureSettings(tuple(each.stem for each in found))).photos
+
+
+def test_a_photo_tied_by_a_floor_gets_the_true_one_of_its_two_poses(data):
+    found, true = walk(data, 201, 209, 217, 225)
+    assert len(found) == 4
+    assert rotation_error(found, true) < 2
+    assert shape_error(found, true) < np.log(1.3)
+
+
+@pytest.mark.parametrize("frames", [(238, 250), (223, 225, 231)], ids=["two answers", "loose baseline"])
+def test_a_pose_that_only_a_sensor_settles_is_called_uncertain_without_one(data, frames, caplog):
+    assert rotation_error(*walk(data, *frames, sensor=True)) < 4
+    caplog.clear()
+    walk(data, *frames)
+    assert "is uncertain" in caplog.text
+
+
+def test_a_speck_that_matches_a_whole_wall_ties_nothing(data):
+    capture = load_capture(data / "rgbd/hololens", CaptureSettings(("00219", "00240"), unposed=True))
+    first, second = map(picture, capture.photos)
+    assert all(
+        match_pair(first, second, Sift(look)(first, second)) is None for look in (QUICK, FULL, SLANTED)
+    )

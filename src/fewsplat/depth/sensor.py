@@ -69,8 +69,9 @@ def with_sensor(
         )  # fmt: skip
     if metres is not None:
         usual = 1.0 if solved else metres
-        own = {photos[i].name: _metres_a_unit({i: each}, priors) or usual for i, each in sensed.items()}
-        if odd := [name for name, ratio in own.items() if max(ratio / usual, usual / ratio) > _OTHER_UNIT]:
+        own = {photos[i].name: _log_ratios({i: each}, priors) - np.log(usual) for i, each in sensed.items()}
+        gaps = {name: np.median(np.abs(ratios)) for name, ratios in own.items() if len(ratios)}
+        if odd := [name for name, gap in gaps.items() if gap > np.log(_OTHER_UNIT)]:
             log.warning(
                 "The sensor and stereo disagree on the scale of %s: a camera may be wrong", listed(odd)
             )
@@ -85,7 +86,14 @@ def _unknown(photo: Photo) -> DepthPrior:
 
 
 def _metres_a_unit(sensed: Mapping[int, tuple[Array, Array]], stereo: Sequence[DepthPrior]) -> float | None:
-    """From verified stereo beside a measurement, or failing that from any verified stereo."""
+    if not len(ratios := _log_ratios(sensed, stereo)):
+        return None
+    middle = np.median(ratios)
+    return float(np.exp(middle)) if np.median(np.abs(ratios - middle)) < _SCATTER else None
+
+
+def _log_ratios(sensed: Mapping[int, tuple[Array, Array]], stereo: Sequence[DepthPrior]) -> Array:
+    """Of the sensor to verified stereo beside a measurement, or failing that to any; empty if too few."""
     for beside in (np.ones((7, 7), np.uint8), None):
         parts = []
         for i, (depth, measured) in sensed.items():
@@ -94,9 +102,8 @@ def _metres_a_unit(sensed: Mapping[int, tuple[Array, Array]], stereo: Sequence[D
                 shared &= cv2.dilate(measured.astype(np.uint8), beside) > 0
             parts.append(np.log(depth[shared] / stereo[i].depth[shared]))
         if len(ratios := np.concatenate(parts)) >= _FEWEST:
-            middle = np.median(ratios)
-            return float(np.exp(middle)) if np.median(np.abs(ratios - middle)) < _SCATTER else None
-    return None
+            return ratios
+    return np.zeros(0)
 
 
 def _prior(photo: Photo, depth: Array, measured: Array) -> DepthPrior:

@@ -14,6 +14,7 @@ from fewsplat.matching.seeds import Seeds
 
 LEAST_MATCHES = 16
 _LEAST_CELLS = 28
+_MOST_PER_CELL = 10
 _MOST_SEEDS = 1500
 _GUIDE_PIXELS = 3.0
 _PLANE_PIXELS = 3.0
@@ -88,7 +89,10 @@ def match_pair(first: Picture, second: Picture, seeds: Seeds) -> Pair | None:
     matrix = fundamental(a, b, 1.0)
     inliers = sampson(matrix, a, b) < 1.5
     cells = min(len(np.unique(each.cells_at(xy[inliers]))) for each, xy in ((first, a), (second, b)))
-    return Pair(forward, backward, matrix, inliers, cells) if inliers.sum() >= LEAST_MATCHES else None
+    pair = Pair(forward, backward, matrix, inliers, cells)
+    # A speck blown up over half of the other picture would outvote true pairs.
+    speck = not pair.broad and pair.strength > _MOST_PER_CELL * cells
+    return pair if pair.strength >= LEAST_MATCHES and not speck else None
 
 
 def thinned(count: int, most: int) -> Array:

@@ -72,7 +72,7 @@ def find_geometry(
     def cameras() -> Result:
         from fewsplat.poses.solve import solve_cameras
 
-        return solve_cameras(capture, options, mono), []
+        return solve_cameras(capture, options, mono, readings), []
 
     def depth() -> Result:
         if readings:

@@ -21,8 +21,8 @@ _FREEDOM = 4
 """Errors follow Student's t with this many degrees of freedom."""
 _INDEPENDENT = 150
 """However many sightings a link has, they share enough error to be worth no more than this many."""
-_HINTS, _HINT_SPREAD = 10, 0.1
-"""A link's depth hints are together worth this many measurements, each with this relative error."""
+_HINTS, _READINGS = 10, 150
+"""A link's depth hints are together worth this many measurements: if estimated, and if from a sensor."""
 _LEAST_DAMPING = 1e-10
 _LONGEST_STEP = 0.3
 _VALLEY_DAMPING = 1e-5
@@ -110,9 +110,10 @@ class State:
         gaps, weights = np.zeros((2, len(tracks)))
         for source, _, run in tracks.links:
             if source in self.model.hints:
-                hints, worth = self.model.hints[source][tracks.anchors[run]], _HINTS / (run.stop - run.start)
+                hints, spreads = self.model.hints[source][:, tracks.anchors[run]]
+                worth = (_READINGS if source in self.model.readings else _HINTS) / (run.stop - run.start)
                 gaps[run] = (nearness[run] - hints) * (hints > 0)
-                variances = (_HINT_SPREAD * hints) ** 2 + 1e-30
+                variances = (spreads * hints) ** 2 + 1e-30
                 weights[run] = worth * (hints > 0) / (variances + gaps[run] ** 2)
                 cost += worth * np.log1p(gaps[run] ** 2 / variances).sum()
         return (

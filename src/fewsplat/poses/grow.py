@@ -10,6 +10,7 @@ from fewsplat.poses.model import CENTRE, LOG_FOCAL, Model
 from fewsplat.poses.optics import with_best_slack
 from fewsplat.poses.resect import ZOOMS, resect
 from fewsplat.poses.tracks import Tracks
+from fewsplat.poses.with_sensor import in_metres
 
 _ROUGH = 120, 15_000
 _FINE = 600, 50_000
@@ -46,7 +47,8 @@ def _settled(model: Model, tracks: Tracks) -> Fit | None:
     """Adjusted, and cut down to the largest group of photos that explained matches hold together."""
     if len(among := tracks.among(model)) < LEAST_SUPPORT:
         return None
-    fit = unadjusted(adjust(model, _some(among, _ROUGH), 25).model, tracks)
+    some = _some(among, _ROUGH)
+    fit = unadjusted(adjust(in_metres(model, some), some, 25).model, tracks)
     if len(held := fit.largest_group()) < 2:
         return None
     return fit if len(held) == len(model.poses) else unadjusted(fit.model.only(held), tracks)

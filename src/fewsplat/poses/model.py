@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from fewsplat.geometry.arrays import Array
-from fewsplat.geometry.camera import Camera
+from fewsplat.geometry.camera import Camera, rigid
 
 LOG_FOCAL, RADIAL, CENTRE = 0, 1, 2
 """A lens is four numbers: COLMAP's SIMPLE_RADIAL on the matching grid, with the focal's logarithm."""
@@ -40,7 +40,9 @@ class Model:
     lenses: Array  # (V, 4)
     poses: dict[int, Array]  # photo -> cam_from_world
     slack: Slack = Slack()
-    hints: dict[int, Array] = field(default_factory=dict)  # photo -> its anchors' rough inverse depths, or 0
+    # photo -> (2, N): its anchors' inverse depths, or 0, and their relative errors
+    hints: dict[int, Array] = field(default_factory=dict)  # at the scale of the poses
+    readings: dict[int, Array] = field(default_factory=dict)  # from a sensor, in metres
 
     def camera(self, photo: int) -> Camera:
         """Without the lens's distortion; at the origin if not placed."""
@@ -93,6 +95,10 @@ class Model:
 
     def with_slack(self, **changes: float) -> Self:
         return replace(self, slack=replace(self.slack, **changes))
+
+    def scaled(self, factor: float) -> Self:
+        poses = {i: rigid(pose[:3, :3], factor * pose[:3, 3]) for i, pose in self.poses.items()}
+        return replace(self, poses=poses, hints={i: each / [[factor], [1]] for i, each in self.hints.items()})
 
     def only(self, photos: Iterable[int]) -> Self:
         return replace(self, poses={photo: self.poses[photo] for photo in sorted(photos)})

@@ -20,6 +20,7 @@ from fewsplat.poses.tracks import Sight, tracks_of
 _AGREES = 0.1
 """The largest gap between two maps' points that counts as agreement, as a share of their depth."""
 _ROUNDS = 5
+_HINT_SPREAD = 0.1
 _FULL_PARALLAX = np.radians(10)
 
 
@@ -138,5 +139,6 @@ def cameras_from_maps(
         ):
             poses[photo] = found[0].cam_from_world
             depths = found[0].project(points)[1]
-            hints[photo] = 1 / np.where((weights > 0) & (depths > 0), depths, np.inf)
+            nearness = 1 / np.where((weights > 0) & (depths > 0), depths, np.inf)
+            hints[photo] = np.stack([nearness, np.full_like(nearness, _HINT_SPREAD)])
     return replace(model, poses=poses, hints=hints if hint else {})

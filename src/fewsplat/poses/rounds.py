@@ -1,11 +1,14 @@
 """Matching and solving in rounds. Each round costs more, and is spent only on the photos still in doubt."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from fewsplat.capture import sensor
 from fewsplat.capture.photo import Photo
 from fewsplat.depth.mono.maps import MonoSource
+from fewsplat.geometry.arrays import Array
 from fewsplat.matching.graph import Graph, Key, groups
 from fewsplat.matching.network import load_matcher
 from fewsplat.matching.sift import FULL, SLANTED, Sift
@@ -16,20 +19,36 @@ from fewsplat.poses.search import search
 from fewsplat.poses.settings import PoseSettings
 from fewsplat.poses.verdict import AMPLE, unsure
 from fewsplat.poses.with_depth import start_with_depth, with_monocular_focals
+from fewsplat.poses.with_sensor import at_anchors
+
+_MOST_MISREAD = 0.5
 
 
 class Rounds:
     """Making one runs them all."""
 
-    def __init__(self, photos: Sequence[Photo], settings: PoseSettings, mono: MonoSource | None) -> None:
+    def __init__(
+        self,
+        photos: Sequence[Photo],
+        settings: PoseSettings,
+        mono: MonoSource | None,
+        readings: Mapping[str, Array],
+    ) -> None:
         networks = [] if settings.matcher.lower() == "sift" else [load_matcher(settings.matcher)]
         self.graph = graph = Graph(photos, settings.seed)
         self.fits: list[Fit] = []  # best first; none if no two photos join
         self.turned: list[int] = []  # the largest group of matched photos, if it was all taken from one spot
+        self.misread: list[int] = []  # photos whose sensor readings the matches contradict
         self._seed, self._everyone = settings.seed, set(range(len(photos)))
         self._anchors = [picture.anchors for picture in graph.pictures]
         guesses = [picture.camera for picture in graph.pictures]
-        self._blank = unplaced(guesses, [p.focal_from_exif for p in photos], [p.device for p in photos])
+        blank = unplaced(guesses, [p.focal_from_exif for p in photos], [p.device for p in photos])
+        read = {
+            i: at_anchors(sensor.placed(readings[p.name], p), graph.pictures[i])
+            for i, p in enumerate(photos)
+            if p.name in readings
+        }
+        self._blank = replace(blank, readings=read)
 
         graph.match(graph.likely(), graph.quick)
         for network in networks:
@@ -39,6 +58,7 @@ class Rounds:
         for matcher in Sift(FULL), Sift(SLANTED):
             if graph.match(self._worth_a_look(), matcher):
                 self._search()
+        self._drop_wrong_readings()
         if mono and self.fits:
             self._add_depth(photos, mono)
 
@@ -51,6 +71,14 @@ class Rounds:
         first = [*(fit.model for fit in self.fits[:1]), *starts]
         if pairs and not still:
             self.fits = search(self._blank, pairs, self._anchors, self._seed, first)
+
+    def _drop_wrong_readings(self) -> None:
+        """Depth that belongs to another picture would bend the cameras."""
+        while self.fits and (wrong := np.flatnonzero(self.fits[0].misread > _MOST_MISREAD).tolist()):
+            self.misread += wrong
+            readings = {i: each for i, each in self._blank.readings.items() if i not in wrong}
+            self._blank, self.fits = replace(self._blank, readings=readings), []
+            self._search()
 
     def _bridges(self) -> Iterator[Key]:
         """The likeliest pairs between each group of well-matched photos and the rest."""

@@ -16,7 +16,11 @@ from fewsplat.poses.optics import ZOOMED, charge
 from fewsplat.poses.pointmaps import cameras_from_maps, triangulated_map
 from fewsplat.poses.relative import plane_poses, relative_pose, self_calibrated
 from fewsplat.poses.tracks import tracks_of
+from fewsplat.poses.twins import DIFFERENT_DEGREES, twins
+from fewsplat.poses.with_sensor import sensor_map
 
+RIVAL = 0.96
+"""The share of the best fit's score with which another casts doubt on it."""
 _EFFORT = 120
 """Starts times pairs: the most spent on one search, past its first three starts."""
 
@@ -34,11 +38,30 @@ def search(
             fits.sort(key=merit, reverse=True)
             if number >= len(first) and _convinces(fits, pairs):
                 break
+    return _challenged(fits, pairs, seed) if fits else fits
+
+
+def _challenged(fits: list[Fit], pairs: Mapping[Key, Pair], seed: int) -> list[Fit]:
+    """With the best fit's twins that do about as well. One that does better is challenged in its turn."""
+    best, starts = fits[0], twins(fits[0], pairs, seed)
+    for _ in range(max(6, _EFFORT // len(pairs))):
+        if not (twin := next(starts, None)):
+            break
+        start, side = twin
+        fit = grown(start, best.tracks, seed)
+        # Judged where they differ: among many photos, any twin has almost all of the best's score.
+        if not fit or (fit.score_across(side) < RIVAL * best.score_across(side) and merit(fit) < merit(best)):
+            continue
+        better = merit(fit) > 1.01 * merit(best)
+        if better or best.turned_from(fit).max() > DIFFERENT_DEGREES:
+            fits = sorted([*fits, fit], key=merit, reverse=True)
+        if better:
+            best, starts = fit, twins(fit, pairs, seed)
     return fits
 
 
 def merit(fit: Fit) -> float:
-    return fit.score * (1 - charge(fit.model) / 4)
+    return fit.score * (1 - charge(fit.model) / 4) * (1 - fit.misread.mean() / 4)
 
 
 def explained(fit: Fit, pairs: Mapping[Key, Pair]) -> Array:
@@ -69,7 +92,8 @@ def _starts(
 
     def from_maps(model: Model) -> Model:
         maps = {
-            key: triangulated_map(relative_pose(model, key, pair, seed), key, pair, anchors)
+            key: sensor_map(model, key, pair, anchors, seed)
+            or triangulated_map(relative_pose(model, key, pair, seed), key, pair, anchors)
             for key, pair in pairs.items()
         }
         return cameras_from_maps(model, maps, anchors, seed)

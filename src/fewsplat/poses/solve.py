@@ -1,7 +1,7 @@
 """Cameras for photos that came without."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from fewsplat.capture.calibrate import with_camera
 from fewsplat.capture.folder import listed
 from fewsplat.capture.photo import Capture, Distortion, Photo
 from fewsplat.depth.mono.maps import MonoSource
+from fewsplat.geometry.arrays import Array
 from fewsplat.poses.fit import Fit, unadjusted
 from fewsplat.poses.grow import finished
 from fewsplat.poses.model import RADIAL
@@ -26,14 +27,18 @@ _REMEDY = "take overlapping photos of one textured scene, a step or two apart"
 
 
 def solve_cameras(
-    capture: Capture, settings: PoseSettings = _DEFAULTS, mono: MonoSource | None = None
+    capture: Capture,
+    settings: PoseSettings = _DEFAULTS,
+    mono: MonoSource | None = None,
+    readings: Mapping[str, Array] | None = None,
 ) -> Capture:
     """The photos that can be placed, posed and undistorted, with sparse points.
 
     The others are named in a warning. `mono` is called only for photos that matches alone leave in doubt.
+    `readings` are `read_sensor`'s maps by photo name. They shape the result, but do not set its scale.
     """
     photos = _distinct(capture.photos)
-    rounds, everyone = Rounds(photos, settings, mono), range(len(photos))
+    rounds, everyone = Rounds(photos, settings, mono, readings or {}), range(len(photos))
 
     def names(indices: Iterable[int]) -> str:
         return listed(photos[i].name for i in indices)
@@ -48,6 +53,12 @@ def solve_cameras(
     best, sure = rounds.fits[0], ~unknown(rounds.fits)
     if len(held := best.largest_group(sure)) < 2:
         raise InputError(f"{names(everyone)} cannot be joined: very different cameras fit them; {_REMEDY}")
+    if rounds.misread:
+        log.warning(
+            "The sensor's depth for %s contradicts the photos, and did not help to place them; "
+            "check that each depth file is registered to its photo",
+            names(sorted(rounds.misread)),
+        )
     if lost := sorted(set(everyone) - set(held)):
         log.warning("Left out %s: too little in common with the other photos to find a camera", names(lost))
     if shaky := sorted(set(held) & set(np.flatnonzero(unsure(rounds.fits, rounds.graph.pairs)))):

@@ -59,6 +59,14 @@ class Tracks:
         placed = np.isin(np.arange(len(model.lenses)), list(model.poses))
         return self[placed[self.sources] & placed[self.targets]]
 
+    def read(self, model: Model) -> Array:
+        """(M,) the inverse depth that a sensor gives each anchor, or 0."""
+        read = np.zeros(len(self))
+        for source, _, run in self.links:
+            if source in model.readings:
+                read[run] = model.readings[source][0, self.anchors[run]]
+        return read
+
     def thinned(self, most: int) -> Self:
         """About `most` sightings a link. A link keeps the anchors that others keep, so tracks stay long."""
         length = np.bincount(self.track)[self.track]
