@@ -37,7 +37,7 @@ from fewsplat.train.workspace import Workspace
 
 TRAINING = {
     "Default": {},
-    "No densification": {"densify": False},
+    "With densification": {"densify": True},
     "No pruning": {"prune": False},
     "No depth loss": {"depth_loss": False},
     "No exposure": {"exposure": False},

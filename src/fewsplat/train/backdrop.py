@@ -22,7 +22,7 @@ from fewsplat.train.table import Table
 
 CELLS = 48  # Gaussians along a photo's long side
 MARGIN = 0.7  # how far they go on past each edge, in long sides
-BEHIND = 1.05  # their depth over the surface's
+BEHIND = 1.15  # their depth over the surface's
 SCREEN = 3  # cells in a side of one Gaussian of the screen
 _PUSH, _PUSHES = 1.12, 16
 
@@ -30,10 +30,12 @@ _PUSH, _PUSHES = 1.12, 16
 def backdrop(photos: Sequence[Photo], priors: Sequence[DepthPrior], log_gains: Array) -> Table:
     """A sheet that follows the far surfaces, and a coarse screen behind it for the gaps where the sheet steps."""
     sheet, screen, rasteriser = Table(), Table(), Rasteriser()
-    layers = list(map(_layer, photos, priors, np.exp(log_gains)))
-    # Gaussians are sorted by their centres, so a centre must be behind all that its footprint overlaps.
-    limits = [cv2.dilate(depth, np.ones((3, 3), np.uint8)) for _, depth, _ in layers]
-    free = FreeSpace([photo.camera for photo in photos], limits)
+    triples = zip(photos, priors, np.exp(log_gains), strict=True)
+    layers = [_layer(*triple) for triple in triples if triple[1].depth.any() and not is_cut_out(triple[0])]
+    # Gaussians are sorted by their centres, so a centre must be behind all that its footprint overlaps. That
+    # holds past a photo's edges too: one that stood near a camera, just out of view, would hang into the picture.
+    limits = [cv2.dilate(limit, np.ones((3, 3), np.uint8)) for *_, limit in layers]
+    free = FreeSpace([camera for camera, *_ in layers], limits)
 
     def extend(table: Table, camera: Camera, colours: Array, depth: Array) -> None:
         wanted = np.isinf(drawn_depth(rasteriser, table, camera, 0.9))
@@ -46,27 +48,18 @@ def backdrop(photos: Sequence[Photo], priors: Sequence[DepthPrior], log_gains: A
         rows["opacities"][:], rows["scales"][:, 0] = 4, rows["scales"][:, 1]
         table.append(only(rows, np.delete(np.arange(len(centres)), exposed)))
 
-    farthest = 1.5 * max(float(limit.max()) for limit in limits)
-    for photo, (colours, depth, weight) in zip(photos, layers, strict=True):
-        if is_cut_out(photo) or not weight.any():
-            continue
-        margin, small = round(MARGIN * CELLS), photo.camera.resized(*depth.shape[::-1])
-        values = np.dstack([colours, 1 / np.maximum(depth, 1e-9)])
-        values = _spread(np.pad(values, ((margin, margin), (margin, margin), (0, 0))), np.pad(weight, margin))
-        height, width = values.shape[:2]
-        camera = replace(small, width=width, height=height, cx=small.cx + margin, cy=small.cy + margin)
-        extend(sheet, camera, values[..., :3], BEHIND / np.maximum(values[..., 3], 1e-6))
-        coarse = cv2.resize(
-            values[..., :3], (width // SCREEN, height // SCREEN), interpolation=cv2.INTER_AREA
-        )
+    farthest = 1.5 * max((float(limit.max()) for limit in limits), default=0)
+    for camera, colours, depth, _ in layers:
+        extend(sheet, camera, colours, BEHIND * depth)
+        coarse = cv2.resize(colours, (camera.width // SCREEN, camera.height // SCREEN), interpolation=cv2.INTER_AREA)
         extend(screen, camera.resized(*coarse.shape[1::-1]), coarse, np.full(coarse.shape[:2], farthest))
     if screen.count:
         sheet.append({name: screen.rows(name) for name in screen.columns})
     return sheet
 
 
-def _layer(photo: Photo, prior: DepthPrior, gain: Array) -> tuple[Array, Array, Array]:
-    """For each cell: its colour, its greatest depth, and its weight, which is 0 just in front of a deeper surface."""
+def _layer(photo: Photo, prior: DepthPrior, gain: Array) -> tuple[Camera, Array, Array, Array]:
+    """A coarse, wider camera; the colour and depth of the far surfaces in it; and the depth to stay behind."""
     shrink = max(prior.depth.shape) / CELLS
     size, reach = [max(2, round(side / shrink)) for side in prior.depth.shape[::-1]], int(shrink) | 1
     known = (prior.depth > 0).astype(np.float32)
@@ -79,15 +72,21 @@ def _layer(photo: Photo, prior: DepthPrior, gain: Array) -> tuple[Array, Array, 
         size,
         interpolation=cv2.INTER_NEAREST_EXACT,
     )
+    # Cells just in front of a deeper surface are left out: what they hide looks like that surface.
     weight *= (1.25 * mean > cv2.dilate(mean, np.ones((3, 3), np.uint8))) & (depth > 0)
-    return colours, depth, weight
+    margin, small = round(MARGIN * CELLS), photo.camera.resized(*size)
+    values = np.pad(np.dstack([colours, 1 / np.maximum(depth, 1e-9)]), ((margin, margin), (margin, margin), (0, 0)))
+    values = _spread(values, np.pad(weight, margin))
+    camera = replace(small, width=values.shape[1], height=len(values), cx=small.cx + margin, cy=small.cy + margin)
+    far = 1 / np.maximum(values[..., 3], 1e-6)
+    return camera, values[..., :3], far, np.maximum(np.pad(depth, margin), far)
 
 
 def _spread(values: Array, weight: Array) -> Array:
     """Fill where `weight` is 0, ever more blurred with distance from where it is not."""
     weighted = values * weight[..., None]
     if min(weight.shape) == 1:
-        return np.ones_like(values) * weighted.sum(axis=(0, 1)) / weight.sum()
+        return np.ones_like(values) * weighted.sum(axis=(0, 1)) / np.maximum(weight.sum(), 1e-20)
     coarse_weight = cv2.pyrDown(weight)
     coarse = _spread(
         cv2.pyrDown(weighted) / np.maximum(coarse_weight, 1e-20)[..., None], np.minimum(4 * coarse_weight, 1)

@@ -20,8 +20,8 @@ class TrainSettings:
     """Fit each photo's exposure and white balance."""
     depth_loss: bool = True
     """Hold the rendered depth to verified depth."""
-    densify: bool = True
-    """Add Gaussians where a surface is missing or lacks detail."""
+    densify: bool | None = None
+    """Add Gaussians where a surface is missing or lacks detail. By default only with motion or lighting."""
     prune: bool = True
     """Remove Gaussians that keep contradicting verified depth."""
     backdrop: bool = True

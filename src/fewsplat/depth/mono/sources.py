@@ -15,6 +15,7 @@ from fewsplat.runtime.errors import InputError
 log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "depth-anything/Depth-Anything-V2-Small-hf"
+_REMEMBERED = 64
 
 
 def open_source(name: str | None, photos: Sequence[Photo] = ()) -> MonoSource | None:
@@ -65,7 +66,8 @@ def _remembering(predict: MonoSource, name: str | None) -> MonoSource:
                 "Depth of %s is from stereo alone: %s fails (%s)", photo.name, DEFAULT_MODEL, _cause(error)
             )
             return None
-        if found and found.points is None:  # a point map also depends on the focal length
+        # A point map also depends on the focal length, and a recording has too many frames to keep.
+        if found and found.points is None and len(seen) < _REMEMBERED:
             seen[key] = found
         return found
 

@@ -100,7 +100,7 @@ def train_lit(
     optimise(
         trainer,
         views,
-        lambda: restructure_still(trainer, views, seeder, settings),
+        lambda: restructure_still(trainer, views, seeder, replace(settings, densify=settings.densify is not False)),
         schedule,
         settings,
         checkpoint,

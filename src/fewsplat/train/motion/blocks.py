@@ -173,9 +173,9 @@ class MotionFit:
             for view in (view for view in views.values() if view.verified):
                 structure.judge(trainer, view)
             structure.prune(table)
-        if self.settings.densify and table.count:
+        if self.settings.densify is not False and table.count:
             structure.split(table, int(GROWTH * table.count))
-        for key in keys if self.settings.densify else ():
+        for key in keys if self.settings.densify is not False else ():
             errors = [backing.error(trainer.draw(views[f])[1], views[f], f.photo.pixels) for f in key.frames]
             table.append(key.missing(table, errors))
 
