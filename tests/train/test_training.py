@@ -141,3 +141,25 @@ def test_every_column_follows_its_gaussian():
     table.sort()
     assert table.count == 520 and np.count_nonzero(table.rows("copy")) == 60
     np.testing.assert_array_equal(table.rows("copy"), table.rows("means"))
+
+
+def test_exposure_that_follows_the_viewpoint_reaches_new_views_and_an_odd_one_does_not():
+    views = raycast.views(7, 100, 75, step=6.0)
+    priors = [DepthPrior(v.depth, np.full(v.depth.shape, VERIFIED, np.uint8), v.normal) for v in views]
+    new = raycast.cast(raycast.arc_camera(-15, 100, 75))
+
+    def brightness(gains):
+        photos = [replace(p, pixels=np.uint8(p.pixels * g)) for p, g in zip(raycast.capture(views).photos, gains, strict=True)]
+        return fitted(photos, priors).render(new.camera).pixels.mean() / new.pixels.mean()
+
+    assert brightness(np.linspace(0.7, 1, 7)) == pytest.approx(0.725, abs=0.04)
+    assert brightness([1, 0.6, 1, 1, 1, 1, 1]) == pytest.approx(0.6 ** (1 / 7), abs=0.02)
+
+
+def test_one_photos_backdrop_does_not_hang_into_a_close_up():
+    close = raycast.arc_camera(40).rebased(np.zeros(3), 2.0)
+    views = [raycast.cast(camera) for camera in (raycast.arc_camera(-40), VIEWS[1].camera, close)]
+    priors = [DepthPrior(v.depth, np.uint8(VERIFIED * (v.depth > 0)), v.normal) for v in views]
+    scene = fitted(raycast.capture(views).photos, priors, steps=30)
+    bare = replace(scene, gaussians=scene.foreground)
+    assert all(score(scene, view) > score(bare, view) - 0.1 for view in views)

@@ -7,6 +7,7 @@ import numpy as np
 from fewsplat.capture.photo import Photo
 from fewsplat.depth.prior import VERIFIED, DepthPrior
 from fewsplat.geometry.arrays import Array
+from fewsplat.geometry.camera import Camera
 from fewsplat.geometry.lookup import neighbours, sightings
 from fewsplat.kernels.compiler import kernel
 from fewsplat.kernels.lanes import LANES, floats, total
@@ -85,3 +86,17 @@ def measure_gains(photos: Sequence[Photo], priors: Sequence[DepthPrior]) -> Arra
                 normal += same.sum() * np.outer(axes[i] - axes[j], axes[i] - axes[j])
                 sums += same.sum() * np.outer(axes[i] - axes[j], np.median(np.log(ratios), axis=0))
     return np.linalg.solve(normal, sums)
+
+
+def predictable_part(log_gains: Array, cameras: Sequence[Camera]) -> tuple[Array, float]:
+    """The part of each photo's gains that its neighbours' foretell, and how far they can be believed, 0 to 1.
+
+    Automatic exposure follows the viewpoint. That part belongs in view-dependent colour, where new views get it too.
+    """
+    poses = np.array([[*camera.centre, *camera.rotation[2]] for camera in cameras])
+    weights = 1 / (np.linalg.norm(poses[:, None] - poses, axis=2) + 1e-3) ** 4
+    np.fill_diagonal(weights, 0)
+    foretold = weights @ log_gains / weights.sum(axis=1, keepdims=True)
+    foretold -= foretold.mean(axis=0)
+    belief = float(np.clip(np.sum(foretold * log_gains) / (np.sum(foretold**2) + 1e-12), 0, 1))
+    return belief * foretold, belief

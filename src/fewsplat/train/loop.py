@@ -16,7 +16,7 @@ from fewsplat.train import structure
 from fewsplat.train.backdrop import backdrop
 from fewsplat.train.checkpoint import load_checkpoint, save_checkpoint
 from fewsplat.train.colour import PlainColour, gaussians
-from fewsplat.train.exposure import Exposure, measure_gains
+from fewsplat.train.exposure import Exposure, measure_gains, predictable_part
 from fewsplat.train.poses import Poses
 from fewsplat.train.schedule import Schedule, default_degree, default_steps
 from fewsplat.train.seed import Seeder
@@ -46,9 +46,11 @@ def train(
     space = Workspace.around(capture.photos, priors)
     photos, priors = list(map(space.photo, capture.photos)), list(map(space.prior, priors))
     views = [View.of(index, *pair) for index, pair in enumerate(zip(photos, priors, strict=True))]
+    degree = default_degree(len(photos)) if settings.sh_degree is None else settings.sh_degree
     gains = measure_gains(photos, priors) if settings.exposure else np.zeros((len(photos), 3))
-    seeder, exposure = Seeder(photos, priors, gains), Exposure(gains, EXPOSURE_RATE * settings.exposure)
-    colour = PlainColour(default_degree(len(photos)) if settings.sh_degree is None else settings.sh_degree)
+    shown, belief = predictable_part(gains, [p.camera for p in photos]) if degree and len(photos) > 2 else (0, 0)
+    seeder, colour = Seeder(photos, priors, gains), PlainColour(degree)
+    exposure = Exposure(gains - shown, EXPOSURE_RATE * settings.exposure * (1 - belief))
     trainer = Trainer(Table(), colour, exposure, Poses([photo.camera for photo in photos]), settings.seed)
     if checkpoint and checkpoint.exists():
         load_checkpoint(checkpoint, trainer)
@@ -78,7 +80,7 @@ def train(
     )
     if settings.prune:
         structure.prune(trainer.table)
-    behind = backdrop(photos, priors, exposure.parameters.values) if settings.backdrop else Table()
+    behind = backdrop(photos, priors, exposure.parameters.values + shown) if settings.backdrop else Table()
     if behind.count:
         trainer.table.append({name: behind.rows(name) for name in behind.columns})
     return scene(behind.count), trainer.losses

@@ -11,7 +11,7 @@ RATES = {
     "scales": (0.07, 0.02),
     "opacities": (0.1, 0.03),
     "base": (0.004, 0.0012),
-    "rest": (0.002, 0.0006),
+    "rest": (0.003, 0.001),
     "poses": (0.05, 0.01),
 }
 FADE = 0.45  # a Gaussian stays opaque only while the photos agree that it should
@@ -25,7 +25,7 @@ def default_steps(photos: int) -> int:
 
 def default_degree(photos: int) -> int:
     """Few photos cannot tell view-dependent colour from wrong depth."""
-    return 0 if photos < 6 else 1
+    return 0 if photos < 6 else 2
 
 
 @dataclass(frozen=True)
