@@ -112,6 +112,13 @@ def test_a_photo_whose_sensor_and_camera_disagree_is_named(scene, caplog):
     assert "disagree on the scale of 2.png:" in caplog.text
 
 
+def test_a_photo_whose_sensor_and_camera_share_no_one_scale_is_named(scene, caplog):
+    depth = VIEWS[2].depth * np.geomspace(0.3, 3, VIEWS[2].depth.shape[1])
+    np.save("lidar/2.npy", sensors.points(np.random.default_rng(0), depth.astype(np.float32), 500))
+    fewsplat.estimate_depth(scene, sensor_depth="lidar", mono="none")
+    assert "disagree on the scale of 2.png:" in caplog.text
+
+
 def test_one_rgbd_photo_makes_a_splat(tmp_path):
     write(tmp_path, VIEWS[:1], cameras=False)
     splat = fewsplat.fit(tmp_path, sensor_depth=tmp_path / "lidar", mono="none", steps=10)
