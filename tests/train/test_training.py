@@ -128,7 +128,7 @@ def test_a_resumed_run_has_the_bits_of_an_unbroken_one(tmp_path, monkeypatch):
         loop.train(CAPTURE, PRIORS, settings, checkpoint, interrupt)
     resumed, losses = loop.train(CAPTURE, PRIORS, settings, checkpoint, interrupt)
     unbroken, expected = loop.train(CAPTURE, PRIORS, settings)
-    assert len(steps) == 40 and losses == expected
+    assert len(steps) == 41 and losses == expected  # only the interrupted step ran twice
     np.testing.assert_equal(vars(resumed.gaussians), vars(unbroken.gaussians))
 
 

@@ -163,7 +163,7 @@ class Scene:
                 np.array(about["origin"]),
                 about["unit"],
                 about["solved"],
-                about.get("backdrop", 0),
+                about["backdrop"],
                 motion=Motion.of(arrays),
                 lighting=Lighting.from_arrays(arrays),
             )
