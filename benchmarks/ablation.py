@@ -1,12 +1,13 @@
 """Held-out PSNR with each part of the depth stage and of training switched off.
 
-python benchmarks/ablation.py DATA [--tables training priors seeding]
+python benchmarks/ablation.py DATA [--tables training geometry priors seeding]
 """
 
 import logging
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import tyro
 from measure import heading, row
@@ -51,6 +52,7 @@ PRIORS = {
     "No verification": {"verify": False},
     "No graph refinement": {"graph": False},
 }
+MIDDLEBURY = "adirondack", "jadeplant", "motorcycle", "piano", "playtable", "shelves", "vintage"
 
 
 class Case:
@@ -65,11 +67,16 @@ class Case:
 
     def fit(self, merge=None, **settings):
         priors = (
-            self.stereo
-            if merge is None
-            else merge_priors(self.capture, self.stereo, self.mono, MergeSettings(**merge))
+            self.stereo if merge is None else merge_priors(self.capture, self.stereo, self.mono, MergeSettings(**merge))
         )
         return self.score(train(self.capture, priors, TrainSettings(**settings))[0])
+
+    def depth_accuracy(self, **settings):
+        """The percentage of the first photo's known pixels at which the splat is within 3% of the true depth."""
+        camera, scene = self.tests[0].camera, train(self.capture, self.stereo, TrainSettings(**settings))[0]
+        true = cv2.imread(str(self.source / "depth/im0.png"), cv2.IMREAD_UNCHANGED) / 1000
+        drawn = scene.render(camera.resized(*true.shape[::-1])).depth
+        return float(100 * np.mean(np.abs(drawn[true > 0] / true[true > 0] - 1) < 0.03))
 
     def from_sift(self, steps=600):
         """The same step from SIFT points alone, growing by gradient to about a hundred times as many."""
@@ -81,18 +88,9 @@ class Case:
         means, ones = (points - space.centre) / space.unit, np.ones((len(points), 1))
         spacing = np.sqrt(np.mean(KDTree(means).query(means, 4)[0][:, 1:] ** 2, axis=1, keepdims=True)) + 1e-4
         pixel = ones / photos[0].camera.fx
-        shape = {
-            "quats": ones * [1, 0, 0, 0],
-            "scales": np.log(spacing) * [1, 1, 1],
-            "opacities": -2.2 * ones,
-        }
-        table.append(
-            {"means": means, "base": (colours / 255 - 0.5) / DC, "pixel": pixel, "pace": 2 * pixel} | shape
-        )
-        exposure, views = (
-            Exposure(np.zeros((len(photos), 3)), 0),
-            [View.of(*pair) for pair in enumerate(photos)],
-        )
+        shape = {"quats": ones * [1, 0, 0, 0], "scales": np.log(spacing) * [1, 1, 1], "opacities": -2.2 * ones}
+        table.append({"means": means, "base": (colours / 255 - 0.5) / DC, "pixel": pixel, "pace": 2 * pixel} | shape)
+        exposure, views = (Exposure(np.zeros((len(photos), 3)), 0), [View.of(*pair) for pair in enumerate(photos)])
         trainer, schedule = (
             Trainer(table, PlainColour(0), exposure, Poses([p.camera for p in photos]), 0),
             Schedule(steps, len(views), 0),
@@ -102,9 +100,7 @@ class Case:
                 structure.prune(table)
                 structure.split(table, min(int(0.4 * table.count), max(0, 100_000 - table.count)))
             trainer.step(views[schedule.view(step)], schedule.rates(step) | {"poses": 0}, 0)
-        return self.score(
-            Scene(space.gaussians_in_world(gaussians(table)), origin=space.offset, unit=space.unit)
-        )
+        return self.score(Scene(space.gaussians_in_world(gaussians(table)), origin=space.offset, unit=space.unit))
 
 
 def line(label, cases, function):
@@ -122,7 +118,7 @@ def monocular_cases(data):
 
 
 def main(
-    data: tyro.conf.Positional[Path], tables: tuple[str, ...] = ("training", "priors", "seeding")
+    data: tyro.conf.Positional[Path], tables: tuple[str, ...] = ("training", "geometry", "priors", "seeding")
 ) -> None:
     logging.getLogger("fewsplat").setLevel(logging.ERROR)
     if "training" in tables:
@@ -131,6 +127,11 @@ def main(
         for label, settings in TRAINING.items():
             line(label, cases, lambda case, settings=settings: case.fit(**settings))
         line("SIFT points, gradient densification", cases, Case.from_sift)
+    if "geometry" in tables:
+        cases = [Case(data, Split(f"rgbd/middlebury_{name}", ("im0", "im1"), ("im0",))) for name in MIDDLEBURY]
+        heading("Drawn depth within 3%", *MIDDLEBURY, "Mean")
+        for label, settings in list(TRAINING.items())[:4]:
+            line(label, cases, lambda case, settings=settings: case.depth_accuracy(**settings))
     if "priors" in tables:
         cases = monocular_cases(data)
         heading("Depth", "dtu_scan24", "lightfield", "Mean")
@@ -139,10 +140,7 @@ def main(
             line(label, cases, lambda case, merge=merge: case.fit(merge))
     if "seeding" in tables:
         heading("dtu_scan24 views", "Aligned, 200 steps", "Refined, 200", "Aligned, 1000", "Refined, 1000")
-        stems, test = (
-            sorted(path.stem for path in (data / "mono/dtu_scan24/images").iterdir()),
-            ("000023", "000027"),
-        )
+        stems, test = (sorted(path.stem for path in (data / "mono/dtu_scan24/images").iterdir()), ("000023", "000027"))
         others = [stem for stem in stems if stem not in (*test, *SPLITS["dtu-3"].train)]
         for extra in (0, 3, len(others)):
             case = Case(
@@ -152,11 +150,7 @@ def main(
             )
             row(
                 3 + extra,
-                *(
-                    case.fit({"stereo": False, "graph": g}, steps=n)
-                    for n in (200, 1000)
-                    for g in (False, True)
-                ),
+                *(case.fit({"stereo": False, "graph": g}, steps=n) for n in (200, 1000) for g in (False, True)),
             )
 
 

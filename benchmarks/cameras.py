@@ -79,9 +79,7 @@ def peer(scene: Path, sets: Sequence[Names], relaxed: bool) -> Iterator[Result]:
         database, listing, out = (Path(temporary, name) for name in ("database.db", "pairs.txt", "models"))
         pycolmap.extract_features(database, scene / "images", names, camera_mode=mode)
         listing.write_text("".join(sorted({f"{a} {b}\n" for each in sets for a, b in combinations(each, 2)})))
-        pycolmap.match_image_pairs(
-            database, matching, pycolmap.ImportedPairingOptions(match_list_path=listing)
-        )
+        pycolmap.match_image_pairs(database, matching, pycolmap.ImportedPairingOptions(match_list_path=listing))
         for each in sets:
             options.image_names = list(each)
             models = pycolmap.incremental_mapping(database, scene / "images", out, options).values()
@@ -192,11 +190,7 @@ def depth(data: Path) -> None:
         for solver in "five-point", "known", "separate":
             found = [_pair_error(solver, cameras, depths, each) for each in sets]
             label = solver if solver == "five-point" else f"MadPose, focals {solver}"
-            _row(
-                f"{name}: {label}",
-                f"{found[0]:.2f}°",
-                f"{np.median(found[1:]):.2f}°, {np.mean(found[1:]):.2f}°",
-            )
+            _row(f"{name}: {label}", f"{found[0]:.2f}°", f"{np.median(found[1:]):.2f}°, {np.mean(found[1:]):.2f}°")
 
 
 def _pair_error(solver, cameras: tuple[Camera, Camera], depths: list, matches: np.ndarray) -> float:

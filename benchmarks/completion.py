@@ -86,29 +86,18 @@ def scores(chosen: list[Frame], sensor: Callable[[Array], Array], methods: list[
 
 
 def say(*cells: object) -> None:
-    print(
-        "|",
-        " | ".join(f"{c:.3f}" if isinstance(c, float | np.floating) else str(c) for c in cells),
-        "|",
-        flush=True,
-    )
+    print("|", " | ".join(f"{c:.3f}" if isinstance(c, float | np.floating) else str(c) for c in cells), "|", flush=True)
 
 
 def by_set(sets: dict[str, list[Frame]], methods: list[Completer]) -> None:
     say("set", *(f"{m} {n}" for n in (500, 100) for m in ("linear", "no network", "network")))
     table = {
-        name: np.array([scores(each, partial(drawn, n), methods) for n in (500, 100)])
-        for name, each in sets.items()
+        name: np.array([scores(each, partial(drawn, n), methods) for n in (500, 100)]) for name, each in sets.items()
     }
     for name, errors in table.items():
         say(name, *errors.ravel())
-    for label, names in (
-        ("all", list(table)),
-        ("not tuned on", [name for name in table if name not in TUNED_ON]),
-    ):
-        say(
-            f"share of linear, {label}", *np.mean([table[n] / table[n][:, :1] for n in names], axis=0).ravel()
-        )
+    for label, names in (("all", list(table)), ("not tuned on", [name for name in table if name not in TUNED_ON])):
+        say(f"share of linear, {label}", *np.mean([table[n] / table[n][:, :1] for n in names], axis=0).ravel())
 
 
 def sweeps(sets: dict[str, list[Frame]], methods: list[Completer], plot: Path | None) -> None:
@@ -122,8 +111,7 @@ def sweeps(sets: dict[str, list[Frame]], methods: list[Completer], plot: Path | 
             for n in (64, 32, 16, 8, 4)
         },
         "range": {
-            f"{n}%": partial(lambda n, truth: drawn(500, sensors.within_range(truth, n / 100)), n)
-            for n in (90, 75, 50)
+            f"{n}%": partial(lambda n, truth: drawn(500, sensors.within_range(truth, n / 100)), n) for n in (90, 75, 50)
         },
     }
     say("sweep", "condition", "linear (m)", "no network", "network", "sets where it beats linear")
@@ -144,9 +132,7 @@ def chart(curves: dict[str, dict[str, Array]]) -> Iterator[str]:
 
     yield '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 960 290"'
     yield 'font-family="sans-serif" font-size="11" text-anchor="middle">'
-    yield '<rect width="960" height="290" fill="white"/>' + text(
-        160, 16, "RMSE as a share of linear interpolation's"
-    )
+    yield '<rect width="960" height="290" fill="white"/>' + text(160, 16, "RMSE as a share of linear interpolation's")
     for share in (0.6, 0.7, 0.8, 0.9, 1.0, 1.1):
         y = 240 - 400 * (share - 0.6)
         yield f'<path d="M40 {y:.0f}H950" stroke="#e4e4e4"/>' + text(22, y + 4, share)
@@ -154,13 +140,9 @@ def chart(curves: dict[str, dict[str, Array]]) -> Iterator[str]:
     yield from (text(700 + 90 * i, 16, *style) for i, style in enumerate(styles))
     for panel, (sweep, curve) in enumerate(curves.items()):
         xs = np.linspace(70, 310, len(curve)) + 305 * panel
-        yield text(xs.mean(), 280, sweep) + "".join(
-            text(x, 260, label) for x, label in zip(xs, curve, strict=True)
-        )
+        yield text(xs.mean(), 280, sweep) + "".join(text(x, 260, label) for x, label in zip(xs, curve, strict=True))
         for i, (_, colour) in enumerate(styles):
-            line = " ".join(
-                f"{x:.0f},{240 - 400 * (y[i] - 0.6):.0f}" for x, y in zip(xs, curve.values(), strict=True)
-            )
+            line = " ".join(f"{x:.0f},{240 - 400 * (y[i] - 0.6):.0f}" for x, y in zip(xs, curve.values(), strict=True))
             yield f'<polyline points="{line}" fill="none" stroke="{colour}" stroke-width="2"/>'
     yield "</svg>\n"
 
@@ -168,18 +150,13 @@ def chart(curves: dict[str, dict[str, Array]]) -> Iterator[str]:
 def outliers(sets: dict[str, list[Frame]], methods: list[Completer]) -> None:
     def spoilt(count: int, stretch: float, truth: Array) -> Array:
         low, high = np.quantile(truth[truth > 0], [0.01, 0.99])
-        return sensors.with_outliers(
-            np.random.default_rng(1), drawn(count, truth), 0.05, low / stretch, high * stretch
-        )
+        return sensors.with_outliers(np.random.default_rng(1), drawn(count, truth), 0.05, low / stretch, high * stretch)
 
     say("points", "outliers' range over the scene's", "linear", "no network", "network", "network, worst set")
     for count in (500, 100):
         clean = np.array([scores(each, partial(drawn, count), methods) for each in sets.values()])
         for stretch in (1, 3):
-            rise = (
-                np.array([scores(each, partial(spoilt, count, stretch), methods) for each in sets.values()])
-                / clean
-            )
+            rise = np.array([scores(each, partial(spoilt, count, stretch), methods) for each in sets.values()]) / clean
             say(count, stretch, *rise.mean(axis=0), rise[:, 2].max())
 
 
@@ -250,9 +227,7 @@ def fits(root: Path) -> None:
                 np.save(Path(folder, paths[i].stem), drawn(500, metres(paths[i])))
             for sensor in (None, Path(folder)):
                 scene, errors = fewsplat.fit(root / name, views=train, mono="none", sensor_depth=sensor), []
-                for photo, i in zip(
-                    load_capture(root / name, CaptureSettings(test)).photos, TEST_VIEWS, strict=True
-                ):
+                for photo, i in zip(load_capture(root / name, CaptureSettings(test)).photos, TEST_VIEWS, strict=True):
                     truth = metres(paths[i])
                     depth = scene.render(photo.camera.resized(*truth.shape[::-1])).depth
                     errors.append(np.abs(depth[truth > 0] / truth[truth > 0] - 1))
@@ -268,9 +243,7 @@ def stereo_holes(root: Path, weights: str | None) -> None:
         prior = estimate_priors(capture)[0]
         truth = resampled(frames(folder)[0].truth, *prior.depth.shape[::-1])
         holes = (prior.trust != VERIFIED) & (truth > 0)
-        completed = complete(
-            capture.photos[0].pixels, prior.depth * (prior.trust == VERIFIED), open_method(weights)
-        )[0]
+        completed = complete(capture.photos[0].pixels, prior.depth * (prior.trust == VERIFIED), open_method(weights))[0]
         errors = np.abs(np.stack([prior.depth, completed])[:, holes] / truth[holes] - 1)
         rows.append([holes.mean(), *(errors < 0.03).mean(axis=1), *errors.mean(axis=1)])
         say(folder.name, *rows[-1])

@@ -20,9 +20,7 @@ def main(out: str, source: str, *views: str) -> None:
         back = Path(folder, "back.ply")
         for suffix in ".ply", ".splat", ".spz", ".sog":
             path = fewsplat.export(scene, Path(folder, "a" + suffix))
-            subprocess.run(
-                ["splat-transform", "-q", "-w", "-g", "cpu", path, back], check=True, capture_output=True
-            )
+            subprocess.run(["splat-transform", "-q", "-w", "-g", "cpu", path, back], check=True, capture_output=True)
             theirs = replace(scene, gaussians=fewsplat.Scene.load(back).gaussians)
             ratio = Path(folder, "a.ply").stat().st_size / path.stat().st_size
             psnr = fewsplat.eval(theirs, source, views=views)["psnr"]

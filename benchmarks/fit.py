@@ -22,11 +22,7 @@ STAGES = "capture", "cameras", "depth", "train", "write"
 def ours(data, split, folder):
     source = data / split.folder
     run = measure(sys.executable, "-m", "fewsplat", "fit", source, "-o", folder, "--views", *split.train)
-    return (
-        run,
-        json.loads((folder / "report.json").read_text()),
-        fewsplat.eval(folder, source, views=split.test),
-    )
+    return (run, json.loads((folder / "report.json").read_text()), fewsplat.eval(folder, source, views=split.test))
 
 
 def main(
@@ -60,15 +56,7 @@ def compare(binary, data, scenes, counts, scratch):
         results = {"fewsplat": (run, report["gaussians"], metrics)}
         results["OpenSplat"] = opensplat.whole_fit(binary, data / split.folder, split, scratch / name)
         for program, (run, count, metrics) in results.items():
-            row(
-                name,
-                program,
-                metrics["psnr"],
-                f"{metrics['ssim']:.3f}",
-                f"{count:,}",
-                round(run.peak_mb),
-                run.seconds,
-            )
+            row(name, program, metrics["psnr"], f"{metrics['ssim']:.3f}", f"{count:,}", round(run.peak_mb), run.seconds)
 
 
 if __name__ == "__main__":

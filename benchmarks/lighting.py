@@ -38,18 +38,14 @@ def _training(data: Path, name: str, size: int) -> Capture:
 
 
 def photos(
-    data: tyro.conf.Positional[Path],
-    size: int = 512,
-    models: tuple[str, ...] = ("none", "outdoor", "unconstrained"),
+    data: tyro.conf.Positional[Path], size: int = 512, models: tuple[str, ...] = ("none", "outdoor", "unconstrained")
 ) -> None:
     """Right halves of the test photos, with light or exposure fitted on the left halves."""
     for name in TESTS:
         capture = _training(data, name, size)
         priors = stereo_priors(capture, 0)
         for model in models:
-            scene = (train if model == "none" else train_lit)(capture, priors, TrainSettings(lighting=model))[
-                0
-            ]
+            scene = (train if model == "none" else train_lit)(capture, priors, TrainSettings(lighting=model))[0]
             scores = fewsplat.eval(scene, data / "static" / name, halves=True)
             each = [round(view["psnr"], 2) for view in scores["views"].values()]
             print(f"{name} {model}: {scores['psnr']:.2f} dB {each}, SSIM {scores['ssim']:.3f}", flush=True)
@@ -106,13 +102,8 @@ def _passes(scene: Scene) -> None:
         return least, np.concatenate(images)
 
     for channels, cuts in ((12, [3, 6, 9]), (9, [3, 6, 8])):
-        (one, whole), (four, pieces) = (
-            timed([features[:channels]]),
-            timed(np.split(features[:channels], cuts)),
-        )
-        print(
-            f"{channels} channels: {four / one:.2f}x faster; images differ by {np.abs(whole - pieces).max()}"
-        )
+        (one, whole), (four, pieces) = (timed([features[:channels]]), timed(np.split(features[:channels], cuts)))
+        print(f"{channels} channels: {four / one:.2f}x faster; images differ by {np.abs(whole - pieces).max()}")
 
 
 if __name__ == "__main__":

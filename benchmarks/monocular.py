@@ -98,10 +98,7 @@ def stages(data: Path, name: str) -> None:
             shared = list(observed[a[0].name].keys() & observed[b[0].name].keys())
             (here, truth), (there, _) = at_points(*a, shared), at_points(*b, shared)
             residuals.append(100 * np.linalg.norm(here - there, axis=1) / truth)
-        row(
-            label,
-            [*accuracy(np.concatenate(depths), np.concatenate(truths)), np.concatenate(residuals).mean()],
-        )
+        row(label, [*accuracy(np.concatenate(depths), np.concatenate(truths)), np.concatenate(residuals).mean()])
 
 
 def pair(data: Path, name: str) -> None:

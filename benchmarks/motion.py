@@ -55,9 +55,7 @@ class Judge:
         renders = np.array([scene_at(k).render(self.photos[k].camera).pixels for k in frames])
         photos, moving = np.array([self.photos[k].pixels for k in frames]), np.array(self.moving)[frames]
         gains = np.median((photos[0] + 1.0) / (renders[0] + 1.0), axis=(0, 1))
-        matched = [
-            psnr((render * gains).clip(0, 255), photo) for render, photo in zip(renders, photos, strict=True)
-        ]
+        matched = [psnr((render * gains).clip(0, 255), photo) for render, photo in zip(renders, photos, strict=True)]
         return (
             float(np.mean(list(map(psnr, renders, photos)))),
             psnr(renders, photos, moving),
@@ -133,13 +131,7 @@ def quality(source, scratch):
         )
     some = range(1, scene.frames, 7)
     row(4, "every seventh frame", *judge(scene.at, some), "", "")
-    row(
-        4,
-        "those, each fitted alone",
-        *judge(lambda k: instant(source, scratch / "alone", views, k)[0], some),
-        "",
-        "",
-    )
+    row(4, "those, each fitted alone", *judge(lambda k: instant(source, scratch / "alone", views, k)[0], some), "", "")
     late = copy(source, scratch / "late", views, lambda name: slice(3 * (name == "cam04"), None))
     row(4, "cam04 3 frames late", *judge(fit(late, views)[0].at), "", "")
 
@@ -185,30 +177,20 @@ def priors(_, scratch):
         "no verification": {"verify": False},
     }.items():
         settings = MergeSettings(**change)
-        patches = (
-            (geometry, "open_source", lambda *_: network),
-            (geometry, "MergeSettings", lambda s=settings: s),
-        )
-        row(
-            name,
-            *judge(fit(source, views, *patches, (monocular, "MERGE", replace(settings, graph=False)))[0].at),
-        )
+        patches = ((geometry, "open_source", lambda *_: network), (geometry, "MergeSettings", lambda s=settings: s))
+        row(name, *judge(fit(source, views, *patches, (monocular, "MERGE", replace(settings, graph=False)))[0].at))
 
 
 def length(_, scratch):
     heading("Frames, ray-cast at 256 px", "Seconds", "Peak MB")
     for frames in 30, 300:
         source = raycast_motion.write(scratch / f"long{frames}", frames, 256, names=raycast_motion.TRAINED)
-        code = (
-            "import sys, time, fewsplat; fewsplat.fit(*sys.argv[1:], mono='none'); print(time.process_time())"
-        )
+        code = "import sys, time, fewsplat; fewsplat.fit(*sys.argv[1:], mono='none'); print(time.process_time())"
         run = measure(sys.executable, "-c", code, source, scratch / f"out{frames}")
         row(frames, float(run.lines[-1][1]), run.peak_mb)
 
 
-def main(
-    source: tyro.conf.Positional[Path], parts: tuple[str, ...] = ("quality", "ablation", "priors", "length")
-):
+def main(source: tyro.conf.Positional[Path], parts: tuple[str, ...] = ("quality", "ablation", "priors", "length")):
     logging.disable(logging.WARNING)
     with TemporaryDirectory() as scratch:
         fit(raycast_motion.write(Path(scratch, "warm"), 4, 96), raycast_motion.TRAINED)  # loads the kernels

@@ -30,9 +30,7 @@ def centred(photo):
     pixels = cv2.warpAffine(
         photo.pixels, shift, (width, height), flags=cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REPLICATE
     )
-    return replace(
-        photo, pixels=pixels, camera=replace(c, width=width, height=height, cx=width / 2, cy=height / 2)
-    )
+    return replace(photo, pixels=pixels, camera=replace(c, width=width, height=height, cx=width / 2, cy=height / 2))
 
 
 def _photos(source, views):
@@ -48,29 +46,18 @@ def whole_fit(binary, source, split, folder, steps=1000):
 
 
 def one_step(binary, source, split, folder, count, steps=24):
-    """Median seconds of its step and of ours, on the same `count` Gaussians: its own start from points on the surfaces."""
+    """Median seconds of its step and of ours, on the same `count` Gaussians: its start from dense points."""
     photos, random = _photos(source, split.train), np.random.default_rng(0)
     maps = fewsplat.estimate_depth(source, views=split.train, mono="none").values()
-    points = np.concatenate(
-        [m.camera.unproject(m.camera.pixel_centres(), m.depth)[m.depth > 0] for m in maps]
-    )
+    points = np.concatenate([m.camera.unproject(m.camera.pixel_centres(), m.depth)[m.depth > 0] for m in maps])
     colours = np.concatenate([m.pixels[m.depth > 0] for m in maps])
     chosen = random.choice(len(points), count, replace=count > len(points))
-    write_dataset(
-        folder, photos, points[chosen] + random.normal(0, 1e-4 * points.std(), (count, 3)), colours[chosen]
-    )
-    run = measure(
-        binary, folder, "--cpu", "-n", str(steps), "-o", folder / "splat.ply", "--densify-until", str(steps)
-    )
+    write_dataset(folder, photos, points[chosen] + random.normal(0, 1e-4 * points.std(), (count, 3)), colours[chosen])
+    run = measure(binary, folder, "--cpu", "-n", str(steps), "-o", folder / "splat.ply", "--densify-until", str(steps))
     theirs = np.median(np.diff([when for when, line in run.lines if line.startswith("Step")]))
 
     g, table = fewsplat.Scene.load(folder / "splat.ply").gaussians, Table()
-    rows = {
-        "means": g.means,
-        "quats": g.quats,
-        "scales": g.log_scales,
-        "opacities": g.opacity_logits[:, None],
-    }
+    rows = {"means": g.means, "quats": g.quats, "scales": g.log_scales, "opacities": g.opacity_logits[:, None]}
     table.append(rows | {"base": g.harmonics[:, 0], "pace": 1e-3 * np.exp(g.log_scales[:, :1])})
     table.sort()
     views, cameras = [View.of(*pair) for pair in enumerate(photos)], [photo.camera for photo in photos]

@@ -40,9 +40,5 @@ def sift_points(source, views):
         pycolmap.match_exhaustive(database)
         options = pycolmap.IncrementalPipelineOptions()
         options.triangulation.ignore_two_view_tracks = False
-        found = pycolmap.triangulate_points(
-            model, database, folder / "images", folder, options=options
-        ).points3D
-        return np.array([p.xyz for p in found.values()]), np.array(
-            [p.color for p in found.values()], np.uint8
-        )
+        found = pycolmap.triangulate_points(model, database, folder / "images", folder, options=options).points3D
+        return np.array([p.xyz for p in found.values()]), np.array([p.color for p in found.values()], np.uint8)

@@ -34,9 +34,7 @@ SPLITS = {
         _fern(27, 30, 33, 38, 41, 45),
         _fern(27, 29, 30, 32, 33, 35, 37, 38, 40, 41, 43, 45),
     ),
-    **_splits(
-        "fox", "static/fox", "0014 0019 0025 0027 0030", "0009 0022 0033", "0002 0009 0022 0033 0045 0084"
-    ),
+    **_splits("fox", "static/fox", "0014 0019 0025 0027 0030", "0009 0022 0033", "0002 0009 0022 0033 0045 0084"),
     **_splits(
         "family",
         "static/family",
@@ -45,22 +43,10 @@ SPLITS = {
         "000301 000344 000379 000422 000457 000500",
     ),
     **_splits(
-        "buddha",
-        "static/buddha",
-        "00006 00047 00049",
-        "00028 00042 00046",
-        "00010 00028 00042 00046 00055 00065",
+        "buddha", "static/buddha", "00006 00047 00049", "00028 00042 00046", "00010 00028 00042 00046 00055 00065"
     ),
-    **_splits(
-        "dtu",
-        "static/dtu_scan65",
-        _dtu(23, 24, 26, 27, 31, 33),
-        _dtu(22, 25, 28),
-        _dtu(22, 25, 28, 40, 44, 48),
-    ),
-    **_splits(
-        "n3dv", "dynamic/n3dv_frame0", "cam00 cam05 cam06", "cam04 cam07 cam15", "cam04 cam07 cam14 cam17"
-    ),
+    **_splits("dtu", "static/dtu_scan65", _dtu(23, 24, 26, 27, 31, 33), _dtu(22, 25, 28), _dtu(22, 25, 28, 40, 44, 48)),
+    **_splits("n3dv", "dynamic/n3dv_frame0", "cam00 cam05 cam06", "cam04 cam07 cam15", "cam04 cam07 cam14 cam17"),
 }
 SIX = ("fern-3", "fountain-3", "fox-3", "family-3", "buddha-3", "n3dv-3")
 """The scenes whose mean PSNR ablations report."""

@@ -43,16 +43,13 @@ def accuracy(folder: Path) -> list[float]:
     truth = cv2.imread(str(folder / "depth/im0.png"), cv2.IMREAD_UNCHANGED) / 1000
     prior = stereo_priors(capture, seed=0)[0]
     known, verified = truth > 0, prior.trust == VERIFIED
-    theirs, ours = (
-        np.abs(z - truth) < 0.03 * truth for z in (sgbm_depth(capture, truth[known].min()), prior.depth)
-    )
+    theirs, ours = (np.abs(z - truth) < 0.03 * truth for z in (sgbm_depth(capture, truth[known].min()), prior.depth))
     return [theirs[known].mean(), ours[known].mean(), ours[known & verified].mean(), verified.mean()]
 
 
 def main(data: Path, /) -> None:
     rows = {
-        folder.name.removeprefix("middlebury_"): accuracy(folder)
-        for folder in sorted(data.glob("rgbd/middlebury_*"))
+        folder.name.removeprefix("middlebury_"): accuracy(folder) for folder in sorted(data.glob("rgbd/middlebury_*"))
     }
     if not rows:
         raise SystemExit(f"{data} has no rgbd/middlebury_* folders")
@@ -66,9 +63,7 @@ def main(data: Path, /) -> None:
         wall, cpu = time.perf_counter(), time.process_time()
         stereo_priors(capture, seed=0)
         times.append((time.perf_counter() - wall, time.process_time() - cpu))
-    print(
-        "\nfern, 3 views at 512 px, median of 3: {:.2f} s, {:.2f} s of CPU".format(*np.median(times, axis=0))
-    )
+    print("\nfern, 3 views at 512 px, median of 3: {:.2f} s, {:.2f} s of CPU".format(*np.median(times, axis=0)))
 
 
 if __name__ == "__main__":

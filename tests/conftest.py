@@ -13,6 +13,4 @@ def data():
 
 
 def pytest_configure():
-    os.environ["HF_HUB_OFFLINE"] = (
-        "1"  # results must not depend on whether the default depth model is in reach
-    )
+    os.environ["HF_HUB_OFFLINE"] = "1"  # results must not depend on whether the default depth model is in reach

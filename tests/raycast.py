@@ -145,10 +145,7 @@ def _noise(lattice, points):
     t = np.float32(points - cell)
     t = t * t * (3 - 2 * t)
     cell, total = cell.astype(np.int64), 0
-    sides = [
-        [((cell[..., a] + s) % 64 * 64**a, t[..., a] if s else 1 - t[..., a]) for s in (0, 1)]
-        for a in range(3)
-    ]
+    sides = [[((cell[..., a] + s) % 64 * 64**a, t[..., a] if s else 1 - t[..., a]) for s in (0, 1)] for a in range(3)]
     for i, u in sides[0]:
         for j, v in sides[1]:
             for k, w in sides[2]:

@@ -19,11 +19,7 @@ TRAINED = ("cam0", "cam1", "cam3")
 def centre(time):
     """The ball's, at a time in frames. Its path never repeats."""
     return np.array(
-        [
-            0.75 * np.sin(0.11 * time - 0.9),
-            -0.15 + 0.3 * np.sin(0.29 * time),
-            -1.2 + 0.2 * np.sin(0.07 * time),
-        ]
+        [0.75 * np.sin(0.11 * time - 0.9), -0.15 + 0.3 * np.sin(0.29 * time), -1.2 + 0.2 * np.sin(0.07 * time)]
     )
 
 

@@ -44,10 +44,7 @@ def daylight(azimuth, elevation, seed=0):
     """Azimuth 0 is behind the cameras."""
     rng, (a, e) = np.random.default_rng([seed, 7]), np.radians([azimuth, elevation])
     direction = np.array([np.sin(a) * np.cos(e), -np.sin(e), -np.cos(a) * np.cos(e)])
-    sun, sky = (
-        rng.uniform(0.8, 1.2) * np.array([1, 0.95, 0.85]),
-        rng.uniform(0.2, 0.35) * np.array([0.85, 1, 1.2]),
-    )
+    sun, sky = (rng.uniform(0.8, 1.2) * np.array([1, 0.95, 0.85]), rng.uniform(0.2, 0.35) * np.array([0.85, 1, 1.2]))
     return Daylight(direction, sun * rng.uniform(0.9, 1.1, 3), sky * rng.uniform(0.9, 1.1, 3))
 
 
@@ -93,9 +90,7 @@ def _crowd(seed):
     """Three people, each a box of one colour."""
     rng = np.random.default_rng([seed, 11])
     feet = np.stack([rng.uniform(-1.2, 1.2, 3), np.full(3, FLOOR), rng.uniform(-1.3, -0.5, 3)], axis=1)
-    return [
-        (f - (0.12, 0.85, 0.08), f + np.array([0.12, 0, 0.08]), rng.uniform(0.1, 0.9, 3) ** 2) for f in feet
-    ]
+    return [(f - (0.12, 0.85, 0.08), f + np.array([0.12, 0, 0.08]), rng.uniform(0.1, 0.9, 3) ** 2) for f in feet]
 
 
 def _look(camera, pixels, light, crowd):
@@ -124,18 +119,12 @@ def _box(starts, rays, low, high):
     a, b = (np.asarray(low) - starts) / rays, (np.asarray(high) - starts) / rays
     near, (x, y, z) = np.minimum(a, b), np.moveaxis(np.maximum(a, b), -1, 0)
     entry = np.maximum(np.maximum(near[..., 0], near[..., 1]), near[..., 2])
-    return np.where(entry < np.minimum(np.minimum(x, y), z), entry, np.inf), -np.sign(rays) * (
-        near == entry[..., None]
-    )
+    return np.where(entry < np.minimum(np.minimum(x, y), z), entry, np.inf), -np.sign(rays) * (near == entry[..., None])
 
 
 def _ball(starts, rays):
     centre, radius = BALL
-    a, b, c = (
-        (rays**2).sum(-1),
-        (rays * (starts - centre)).sum(-1),
-        ((starts - centre) ** 2).sum(-1) - radius**2,
-    )
+    a, b, c = ((rays**2).sum(-1), (rays * (starts - centre)).sum(-1), ((starts - centre) ** 2).sum(-1) - radius**2)
     depth = (-b - np.sqrt(b * b - a * c)) / a
     return depth, (starts + rays * depth[..., None] - centre) / radius
 

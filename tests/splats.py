@@ -24,9 +24,7 @@ def views():
 @cache
 def scene(degree=3, width=120):
     rng, seen = np.random.default_rng(0), raycast.views(3, width, width * 3 // 4)[::2]
-    means = np.concatenate(
-        [v.camera.unproject(v.camera.pixel_centres(), v.depth).reshape(-1, 3) for v in seen]
-    )
+    means = np.concatenate([v.camera.unproject(v.camera.pixel_centres(), v.depth).reshape(-1, 3) for v in seen])
     sizes = np.concatenate([v.depth.ravel() / v.camera.fx for v in seen])
     colours = np.concatenate([v.pixels.reshape(-1, 3) / 255 for v in seen])
     # A red backdrop hangs in front, where it cannot be missed.
@@ -48,10 +46,7 @@ def moved(scene, scale=1.0, shift=(0, 0, 0), origin=(0, 0, 0), turn=(0, 0, 0)):
     quats = (turn * Rotation.from_quat(g.quats, scalar_first=True)).as_quat(scalar_first=True)
     means = scale * turn.apply(g.means.astype(np.float64)) + shift
     g = replace(
-        g,
-        means=np.float32(means),
-        quats=np.float32(quats),
-        log_scales=g.log_scales + np.float32(np.log(scale)),
+        g, means=np.float32(means), quats=np.float32(quats), log_scales=g.log_scales + np.float32(np.log(scale))
     )
 
     def camera(c):

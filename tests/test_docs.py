@@ -28,6 +28,4 @@ def test_commands_parse_and_links_resolve(page):
     for line in re.findall(r"^fewsplat ([a-z-]+ .*)", "\n".join(text.split("```")[1::2]), re.MULTILINE):
         command, *arguments = shlex.split(line, comments=True)
         parse(command, "", arguments)
-    assert [
-        link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()
-    ] == []
+    assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []

@@ -17,17 +17,13 @@ def pip(*arguments):
 
 
 def files(folder):
-    return {
-        path.relative_to(folder) for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"
-    }
+    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"}
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_an_install_is_whole_and_compiles_once_into_the_users_cache(tmp_path, route):
     source, site = tmp_path / "source", tmp_path / "site"
-    shutil.copytree(
-        ROOT / "src/fewsplat", source / "src/fewsplat", ignore=shutil.ignore_patterns("__pycache__")
-    )
+    shutil.copytree(ROOT / "src/fewsplat", source / "src/fewsplat", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     if route == "wheel":

@@ -14,11 +14,7 @@ from fewsplat.capture.colmap import read_views, write_model
 from fewsplat.capture.lens import colmap
 from fewsplat.runtime.errors import InputError
 
-LENSES = {
-    "barrel": ("SIMPLE_RADIAL", -0.1),
-    "pincushion": ("SIMPLE_RADIAL", 0.2),
-    "fisheye": ("RADIAL_FISHEYE", 0.05),
-}
+LENSES = {"barrel": ("SIMPLE_RADIAL", -0.1), "pincushion": ("SIMPLE_RADIAL", 0.2), "fisheye": ("RADIAL_FISHEYE", 0.05)}
 
 
 def distorted(view, model, k):
@@ -28,9 +24,7 @@ def distorted(view, model, k):
     undistort = cv2.fisheye.undistortPoints if "FISHEYE" in model else cv2.undistortPoints
     centres = c.pixel_centres().reshape(-1, 1, 2)
     points = undistort(centres, c.intrinsics, np.array([k, 0, 0, 0]), P=wide.intrinsics) - 0.5
-    return cv2.remap(
-        raycast.cast(wide).pixels, np.float32(points).reshape(150, 200, 2), None, cv2.INTER_CUBIC
-    )
+    return cv2.remap(raycast.cast(wide).pixels, np.float32(points).reshape(150, 200, 2), None, cv2.INTER_CUBIC)
 
 
 def with_lens(folder, view, model, k):
@@ -84,12 +78,7 @@ def test_a_finished_render_is_the_distorted_photo_out_to_its_corners(tmp_path, v
     (view,) = read_views(tmp_path)
     finished = view.finish(np.float32(raycast.cast(view.camera).pixels / 255))
     error = difference(finished * 255, pixels)
-    assert (
-        view.stem == "0"
-        and error.mean() < 1.5
-        and error[[0, -1]].mean() < 2.5
-        and error[:, [0, -1]].mean() < 2.5
-    )
+    assert view.stem == "0" and error.mean() < 1.5 and error[[0, -1]].mean() < 2.5 and error[:, [0, -1]].mean() < 2.5
 
 
 def test_a_pinhole_view_needs_no_finishing(scene, views, check):
@@ -126,9 +115,7 @@ def test_a_written_model_keeps_names_new_poses_and_points_and_replaces_the_old(t
     views[3] = replace(views[3], name="café 1/a (2).PNG")
     photos = load(raycast.write(tmp_path, views), size=64).photos
     moved = [replace(view, camera=view.camera.rebased(np.array([1e6, 2, 3]))) for view in views]
-    photos = [
-        replace(p, camera=p.camera.posed(v.camera.cam_from_world)) for p, v in zip(photos, moved, strict=True)
-    ]
+    photos = [replace(p, camera=p.camera.posed(v.camera.cam_from_world)) for p, v in zip(photos, moved, strict=True)]
     write_model(tmp_path / "sparse/0", photos, np.array([[1.0, 2, 3]]), np.array([[1.0, 0, 0.2]]))
     assert not list(tmp_path.rglob("*.txt"))
     model = colmap().Reconstruction(tmp_path / "sparse/0")

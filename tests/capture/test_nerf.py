@@ -103,8 +103,6 @@ def test_llff_rows_fit_its_renamed_small_photos(scene, centred, load, check):
 def test_real_native_files_agree_with_their_colmap_models(data, tmp_path, load, name):
     shutil.copytree(data / "static" / name / "native", tmp_path, dirs_exist_ok=True)
     shutil.copytree(data / "static" / name / "images", tmp_path / "images")
-    for a, b in zip(
-        load(tmp_path, size=64).photos, load(data / "static" / name, size=64).photos, strict=True
-    ):
+    for a, b in zip(load(tmp_path, size=64).photos, load(data / "static" / name, size=64).photos, strict=True):
         np.testing.assert_allclose(a.camera.intrinsics, b.camera.intrinsics, atol=1e-3)
         np.testing.assert_allclose(a.camera.cam_from_world, b.camera.cam_from_world, atol=1e-4)

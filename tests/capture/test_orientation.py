@@ -35,9 +35,7 @@ def anticlockwise(view):
 
 @pytest.mark.parametrize("orientation", TO_STORED)
 @pytest.mark.parametrize(("tagged", "suffix"), [([1], "png"), ([1], "tif"), ([0, 1, 2, 3], "png")])
-def test_a_model_of_the_upright_picture_gives_the_clean_result(
-    scene, views, load, check, orientation, tagged, suffix
-):
+def test_a_model_of_the_upright_picture_gives_the_clean_result(scene, views, load, check, orientation, tagged, suffix):
     for i in tagged:
         (scene / f"images/{i}.png").unlink()
         stored = Image.fromarray(views[i].pixels).transpose(TO_STORED[orientation])
@@ -50,9 +48,7 @@ def test_a_model_of_the_upright_picture_gives_the_clean_result(
 
 
 @pytest.mark.parametrize(("orientation", "turns"), [(6, 1), (3, 2), (8, 3)])
-def test_a_model_of_the_stored_pixels_gives_the_clean_result(
-    tmp_path, views, load, check, caplog, orientation, turns
-):
+def test_a_model_of_the_stored_pixels_gives_the_clean_result(tmp_path, views, load, check, caplog, orientation, turns):
     stored = views[1]
     for _ in range(turns):
         stored = anticlockwise(stored)
@@ -93,9 +89,7 @@ def test_a_photo_of_another_shape_than_its_camera_stops(scene, views, check):
     check.stops(scene, r"1\.png is 200x120 but its camera .* is 200x150")
 
 
-@pytest.mark.parametrize(
-    "model", sorted(set(colmap().CameraModelId.__members__) - {"INVALID", "EQUIRECTANGULAR"})
-)
+@pytest.mark.parametrize("model", sorted(set(colmap().CameraModelId.__members__) - {"INVALID", "EQUIRECTANGULAR"}))
 def test_a_turned_lens_projects_to_the_turned_pixel(model):
     rng = np.random.default_rng(0)
     lens = colmap().Camera.create_from_model_name(1, model, 210.0, 200, 150)

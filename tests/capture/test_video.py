@@ -30,11 +30,7 @@ def write_clip(path, pictures, milliseconds=None, rotation=0, transfer=1, **opti
             rgb = picture / 255
             y = rgb @ (red, 1 - red - blue, blue)
             planes = np.stack(
-                [
-                    16 + 219 * y,
-                    128 + 112 * (rgb[..., 2] - y) / (1 - blue),
-                    128 + 112 * (rgb[..., 0] - y) / (1 - red),
-                ]
+                [16 + 219 * y, 128 + 112 * (rgb[..., 2] - y) / (1 - blue), 128 + 112 * (rgb[..., 0] - y) / (1 - red)]
             )
             frame = av.VideoFrame(stream.width, stream.height, stream.pix_fmt)
             planes = np.rint(planes).astype("u1") if transfer == 1 else np.rint(4 * planes).astype("<u2")
@@ -71,9 +67,7 @@ def test_a_phone_clip_comes_out_upright_with_no_invented_frames(tmp_path, views,
 
 def test_chosen_frames_are_sharp_span_the_clip_and_skip_a_pause(tmp_path, load):
     offsets = np.array([*range(0, 200, 2), *[200] * 150, *range(200, 400, 2)])
-    pictures = [
-        picture if i % 3 == 1 else cv2.blur(picture, (7, 1)) for i, picture in enumerate(pan(offsets))
-    ]
+    pictures = [picture if i % 3 == 1 else cv2.blur(picture, (7, 1)) for i, picture in enumerate(pan(offsets))]
     path = write_clip(tmp_path / "a.mkv", pictures)
     capture = load(path)
     chosen = indices(capture)
@@ -94,9 +88,7 @@ def test_views_name_frames_and_a_model_beside_the_clip_poses_them(tmp_path, view
     assert indices(load(path, views=("frame_00003", "frame_00001.png"))).tolist() == [1, 3]
     check.stops(path, "no frame_00004.png; its last frame is frame_00003", views=("frame_00004",))
     check.stops(path, "named like frame_00012", views=("IMG_1",))
-    write_model(
-        tmp_path / "sparse/0", [Photo(video.frame_name(i), views[i].pixels, views[i].camera) for i in (0, 2)]
-    )
+    write_model(tmp_path / "sparse/0", [Photo(video.frame_name(i), views[i].pixels, views[i].camera) for i in (0, 2)])
     check.same(load(tmp_path).photos, views[::2], error=1.5)
 
 
@@ -123,9 +115,7 @@ def test_hdr_highlights_are_compressed_not_clipped():
     assert 215 < white < bright < brighter < 255
 
 
-@pytest.mark.parametrize(
-    ("name", "options"), [("a.mp4", {}), ("a.mp4", {"movflags": "faststart"}), ("a.mkv", {})]
-)
+@pytest.mark.parametrize(("name", "options"), [("a.mp4", {}), ("a.mp4", {"movflags": "faststart"}), ("a.mkv", {})])
 def test_half_a_video_stops_with_its_name(tmp_path, check, name, options):
     path = write_clip(tmp_path / name, pan(range(0, 480, 8)), **options)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
@@ -153,9 +143,7 @@ def test_frames_of_a_real_clip_span_it(data, load):
     assert len(chosen) >= 12 and chosen[-1] - chosen[0] >= 45
 
 
-@pytest.mark.parametrize(
-    ("name", "codec"), [("a.webm", "libvpx-vp9"), ("a.avi", "mpeg4"), ("a.MTS", "libx264")]
-)
+@pytest.mark.parametrize(("name", "codec"), [("a.webm", "libvpx-vp9"), ("a.avi", "mpeg4"), ("a.MTS", "libx264")])
 def test_other_containers_with_subsampled_colour_keep_their_brightness(tmp_path, load, name, codec):
     pictures = pan(range(0, 100, 10))
     with av.open(tmp_path / name, "w") as container:

@@ -57,14 +57,7 @@ def test_photos_left_out_never_reach_the_fit(clean, run, tmp_path):
 
 def test_render_draws_each_camera_at_its_own_size(clean, run, tmp_path):
     view = raycast.cast(raycast.arc_camera(2, 301, 187), name="new view.jpg")
-    run(
-        "render",
-        clean[1],
-        "-o",
-        tmp_path / "out",
-        "--cameras",
-        raycast.write(tmp_path / "model", [view]) / "sparse/0",
-    )
+    run("render", clean[1], "-o", tmp_path / "out", "--cameras", raycast.write(tmp_path / "model", [view]) / "sparse/0")
     assert psnr(np.asarray(Image.open(tmp_path / "out/new view.png")), view.pixels) > 27
 
 
@@ -86,10 +79,7 @@ def test_depth_writes_maps_trust_and_points_on_the_surfaces(clean, run, tmp_path
     pixels, z = VIEWS[2].camera.project(points["at"])
     inside = ((pixels > 0) & (pixels < (200, 150))).all(axis=1)
     x, y = pixels[inside].astype(int).T
-    assert (
-        0.7 < len(points) / depth.size < 1.6
-        and np.median(np.abs(z[inside] / VIEWS[2].depth[y, x] - 1)) < 0.005
-    )
+    assert 0.7 < len(points) / depth.size < 1.6 and np.median(np.abs(z[inside] / VIEWS[2].depth[y, x] - 1)) < 0.005
 
 
 def test_a_second_fit_replaces_the_first_and_nothing_else(clean, run, tmp_path):
@@ -141,9 +131,7 @@ def test_a_damaged_or_missing_scene_is_named(clean, refused, tmp_path):
 def loaded_by(code):
     script = f"import sys, contextlib\nwith contextlib.suppress(SystemExit):\n    {code}\nprint(*sys.modules)"
     return set(
-        subprocess.run(
-            [sys.executable, "-c", script], capture_output=True, check=True, text=True
-        ).stdout.split()
+        subprocess.run([sys.executable, "-c", script], capture_output=True, check=True, text=True).stdout.split()
     )
 
 

@@ -87,9 +87,7 @@ def test_other_colour_modes(folder, fit, mode):
 
 def test_spaces_accents_and_clutter(tmp_path, fit, reference):
     names = ["0 é.png", "a (2).PNG", "b.png"]
-    folder = raycast.write(
-        tmp_path / "café 1", [replace(v, name=n) for v, n in zip(TRAINED, names, strict=True)]
-    )
+    folder = raycast.write(tmp_path / "café 1", [replace(v, name=n) for v, n in zip(TRAINED, names, strict=True)])
     for clutter in (".DS_Store", "._b.png", "notes.txt"):
         (folder / "images" / clutter).write_bytes(b"\0\5\26\7")
     assert_same(fit(folder).render(NEW.camera), reference, 0.01)
@@ -118,10 +116,7 @@ def test_an_exposure_change_leaves_no_floaters(tmp_path, fit):
 def test_nothing_is_built_from_transparent_pixels(folder, fit):
     sphere = np.array([0.65, 0.52, -0.3])
     for view in TRAINED:
-        kept = (
-            np.linalg.norm(view.camera.unproject(view.camera.pixel_centres(), view.depth) - sphere, axis=2)
-            < 0.485
-        )
+        kept = np.linalg.norm(view.camera.unproject(view.camera.pixel_centres(), view.depth) - sphere, axis=2) < 0.485
         noise = np.random.default_rng(0).integers(0, 256, view.pixels.shape)
         pixels = np.dstack([np.where(kept[..., None], view.pixels, noise), 255 * kept])
         Image.fromarray(np.uint8(pixels)).save(folder / "images" / view.name)
@@ -173,9 +168,7 @@ def test_a_moved_and_scaled_world_survives_in_the_ply_too(tmp_path, fit, referen
     def moved(camera):
         return camera.rebased(np.full(3, -1e4), 0.01)
 
-    scene = fit(
-        raycast.write(tmp_path / "far", [replace(view, camera=moved(view.camera)) for view in TRAINED])
-    )
+    scene = fit(raycast.write(tmp_path / "far", [replace(view, camera=moved(view.camera)) for view in TRAINED]))
     for loaded in (scene, fewsplat.Scene.load(tmp_path / "out/scene.ply")):
         render = loaded.render(moved(NEW.camera))
         assert_same(replace(render, depth=render.depth / 100), reference, 0.7)
@@ -191,9 +184,7 @@ def test_copies_of_one_photo(tmp_path, refused):
 @pytest.mark.parametrize("cameras", [True, False])
 def test_an_unrelated_photo_is_named_and_left_out(tmp_path, run, reference, cameras):
     stranger = raycast.cast(raycast.arc_camera(14), seed=1, name="stranger.png")
-    printed = run(
-        "fit", raycast.write(tmp_path / "input", [*TRAINED, stranger], cameras), "-o", tmp_path / "out"
-    )
+    printed = run("fit", raycast.write(tmp_path / "input", [*TRAINED, stranger], cameras), "-o", tmp_path / "out")
     scene = fewsplat.Scene.load(tmp_path / "out")
     assert "stranger.png" in printed and list(scene.cameras) == ["0", "2", "4"]
     if cameras:
@@ -210,13 +201,8 @@ def test_photos_without_texture_are_named(tmp_path, refused, cameras):
 def test_a_camera_that_only_turned(tmp_path, refused, cameras):
     start = TRAINED[1].camera
     turns = [rigid(from_axis_angle(np.array([0.02 * i, 0.08 * i, 0])), np.zeros(3)) for i in (-1, 0, 1)]
-    views = [
-        raycast.cast(start.posed(turn @ start.cam_from_world), name=f"{i}.png")
-        for i, turn in enumerate(turns)
-    ]
-    assert "parallax" in refused(
-        "fit", raycast.write(tmp_path / "input", views, cameras), "-o", tmp_path / "out"
-    )
+    views = [raycast.cast(start.posed(turn @ start.cam_from_world), name=f"{i}.png") for i, turn in enumerate(turns)]
+    assert "parallax" in refused("fit", raycast.write(tmp_path / "input", views, cameras), "-o", tmp_path / "out")
 
 
 @pytest.mark.parametrize("mistake", [np.linalg.inv, lambda pose: np.diag([1, -1, -1, 1]) @ pose])

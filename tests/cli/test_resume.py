@@ -73,11 +73,8 @@ def test_two_runs_on_one_folder_leave_one_whole_result(clean, tmp_path):
     with ThreadPoolExecutor(2) as pool:
         list(
             pool.map(
-                lambda views: fewsplat.fit(clean[0], tmp_path, views=views, steps=2),
-                (["0", "2"], ["1", "3", "4"]),
+                lambda views: fewsplat.fit(clean[0], tmp_path, views=views, steps=2), (["0", "2"], ["1", "3", "4"])
             )
         )
-    counts = [
-        len(fewsplat.Scene.load(tmp_path / name).gaussians) for name in ("scene.safetensors", "scene.ply")
-    ]
+    counts = [len(fewsplat.Scene.load(tmp_path / name).gaussians) for name in ("scene.safetensors", "scene.ply")]
     assert counts == 2 * [json.loads((tmp_path / "report.json").read_text())["gaussians"]]

@@ -189,10 +189,7 @@ def test_real_disparity_maps_are_used_and_halve_their_own_error(data):
     folder = data / "mono/lightfield"
     stems = sorted(path.stem for path in (folder / "images").iterdir())
     capture = load_capture(folder, CaptureSettings(views=tuple(stems[::4])))
-    stereo, source = (
-        estimate_priors(capture, DepthSettings()),
-        open_source(str(folder / "video_depth_anything")),
-    )
+    stereo, source = (estimate_priors(capture, DepthSettings()), open_source(str(folder / "video_depth_anything")))
     points = load_capture(folder, CaptureSettings()).points
     pixels, depth = capture.photos[1].camera.project(points)
     seen = ((pixels > 0) & (pixels < capture.photos[1].pixels.shape[1::-1])).all(axis=1)

@@ -48,11 +48,7 @@ def test_wide_baselines_match():
 def test_normals_are_unit_and_follow_the_surface():
     views = raycast.views(3)
     for prior, view in zip(estimate(views), views, strict=True):
-        assert (prior.depth.dtype, prior.normal.dtype, prior.trust.dtype) == (
-            np.float32,
-            np.float32,
-            np.uint8,
-        )
+        assert (prior.depth.dtype, prior.normal.dtype, prior.trust.dtype) == (np.float32, np.float32, np.uint8)
         np.testing.assert_allclose(np.linalg.norm(prior.normal, axis=-1), 1, atol=1e-5)
         assert np.median((prior.normal * view.normal).sum(-1)) > np.cos(np.radians(10))
 
@@ -98,9 +94,7 @@ def test_an_exposure_change_keeps_the_geometry():
 def test_depth_follows_a_moved_and_scaled_world(scale, shift):
     origin = np.full(3, -shift / scale)
     views = raycast.views(3)
-    assert_accurate(
-        [replace(v, camera=v.camera.rebased(origin, 1 / scale), depth=v.depth * scale) for v in views]
-    )
+    assert_accurate([replace(v, camera=v.camera.rebased(origin, 1 / scale), depth=v.depth * scale) for v in views])
 
 
 def test_masked_pixels_are_unknown_and_have_no_effect():

@@ -94,10 +94,7 @@ def test_a_copy_and_a_turned_view_among_good_photos_get_their_depth(caplog):
 
 @pytest.mark.parametrize(
     ("scene", "views"),
-    [
-        ("buddha", "00028 00042 00046"),
-        ("sacre_coeur", "02928139_3448003521 03903474_1471484089 93341989_396310999"),
-    ],
+    [("buddha", "00028 00042 00046"), ("sacre_coeur", "02928139_3448003521 03903474_1471484089 93341989_396310999")],
 )
 def test_hard_honest_photos_run(data, scene, views):
     capture = load_capture(data / "static" / scene, CaptureSettings(views=tuple(views.split())))

@@ -29,13 +29,9 @@ def test_a_camera_is_carried_into_a_similar_world():
     turn = rigid(from_axis_angle(np.array([0.3, -1, 2])), np.zeros(3))
     true = [view.camera for view in VIEWS]
     moved = [c.posed(c.cam_from_world @ turn).rebased(np.array([3.0, 1, -9]), 0.2) for c in true]
-    np.testing.assert_allclose(
-        carry(true[4], true[:2], moved[:2]).cam_from_world, moved[4].cam_from_world, atol=1e-9
-    )
+    np.testing.assert_allclose(carry(true[4], true[:2], moved[:2]).cam_from_world, moved[4].cam_from_world, atol=1e-9)
     assert list(camera_errors(true, moved).values()) == pytest.approx([0, 0, 0], abs=1e-6)
-    moved[0] = moved[0].posed(
-        rigid(from_axis_angle(np.radians([0, 0, 2])), np.zeros(3)) @ moved[0].cam_from_world
-    )
+    moved[0] = moved[0].posed(rigid(from_axis_angle(np.radians([0, 0, 2])), np.zeros(3)) @ moved[0].cam_from_world)
     assert camera_errors(true[:2], moved[:2])["rotation_error_degrees"] == pytest.approx(2)
 
 

@@ -26,9 +26,7 @@ def test_sightings_leave_out_what_is_beside_or_behind():
 
 def test_rotations_agree_with_scipy():
     for vector in [np.zeros(3), *RANDOM.normal(size=(5, 3))]:
-        np.testing.assert_allclose(
-            from_axis_angle(vector), Rotation.from_rotvec(vector).as_matrix(), atol=1e-12
-        )
+        np.testing.assert_allclose(from_axis_angle(vector), Rotation.from_rotvec(vector).as_matrix(), atol=1e-12)
     quat = RANDOM.normal(size=4)
     np.testing.assert_allclose(rotation(tuple(quat)), Rotation.from_quat(quat[[1, 2, 3, 0]]).as_matrix())
 

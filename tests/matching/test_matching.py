@@ -106,15 +106,11 @@ def test_a_saved_network_seeds_matches_between_shifted_pictures(tmp_path):
             if isinstance(layer, torch.nn.BatchNorm2d):
                 layer.reset_parameters()
                 layer.momentum = 1.0
-        model.efficientloftr.backbone(
-            torch.tensor(noise / 255).float()[None, None]
-        )  # sets the features' scale
+        model.efficientloftr.backbone(torch.tensor(noise / 255).float()[None, None])  # sets the features' scale
     model.save_pretrained(tmp_path)
     wide = np.repeat(noise.clip(0, 255).astype(np.uint8)[..., None], 3, axis=2)
     camera = raycast.arc_camera(0, 640, 96)
-    first, second = (
-        picture(Photo("a", wide[y : y + 96, x : x + 640], camera)) for x, y in ((0, 0), (32, 16))
-    )
+    first, second = (picture(Photo("a", wide[y : y + 96, x : x + 640], camera)) for x, y in ((0, 0), (32, 16)))
     here, there = match_pair(first, second, load_matcher(str(tmp_path))(first, second)).positions
     assert len(here) > 500
     assert np.median(np.abs(here - there - (32, 16))) < 0.1

@@ -38,9 +38,7 @@ def scene(tmp_path, monkeypatch):
 
 def test_complete_writes_millimetres_without_importing_torch(scene):
     code = "import sys; from fewsplat.cli.main import main; sys.exit(main() or 'torch' in sys.modules)"
-    subprocess.run(
-        [sys.executable, "-c", code, "complete", "images/0.png", "lidar/0.png", "-o", "d.png"], check=True
-    )
+    subprocess.run([sys.executable, "-c", code, "complete", "images/0.png", "lidar/0.png", "-o", "d.png"], check=True)
     assert error(np.asarray(Image.open("d.png")) / 1000, VIEWS[0].depth) < 0.01
 
 
@@ -91,9 +89,7 @@ def test_solved_cameras_become_metric_and_measured_pixels_verified(scene):
     (scene / "lidar/2.png").unlink()
     maps = fewsplat.estimate_depth(scene, unposed=True, sensor_depth="lidar", mono="none")
     baseline = np.linalg.norm(VIEWS[0].camera.centre - VIEWS[2].camera.centre)
-    assert np.linalg.norm(maps["0"].camera.centre - maps["2"].camera.centre) == pytest.approx(
-        baseline, rel=0.15
-    )
+    assert np.linalg.norm(maps["0"].camera.centre - maps["2"].camera.centre) == pytest.approx(baseline, rel=0.15)
     assert error(maps["0"].depth, VIEWS[0].depth) < 0.01
     assert error(maps["2"].depth, VIEWS[2].depth) < 0.04
     assert np.count_nonzero(maps["0"].trust == 2) >= 490

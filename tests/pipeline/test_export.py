@@ -57,9 +57,7 @@ def test_exported_cameras_load_as_the_cameras_of_the_photos(out, tmp_path):
 
 def test_exported_cameras_describe_the_files_as_stored(tmp_path):
     scene, lens = splats.scene(0), Distortion("SIMPLE_RADIAL", (-0.1,))
-    shot = replace(
-        scene.shots[0], distortion=lens, source=Source((1200, 900), orientation=6, distortion=lens)
-    )
+    shot = replace(scene.shots[0], distortion=lens, source=Source((1200, 900), orientation=6, distortion=lens))
     replace(scene, shots=(shot,)).save(tmp_path / "scene.safetensors")
     Scene.load(tmp_path).export(tmp_path / "transforms.json")
     (frame,) = json.loads((tmp_path / "transforms.json").read_text())["frames"]

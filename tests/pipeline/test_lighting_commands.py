@@ -76,18 +76,13 @@ def test_a_moved_sun_casts_its_shadows_and_leaves_reflectance_alone(drawn, views
     truth = raycast_sun.cast(views[HELD_OUT].camera, replace(views[0].light, direction=sun))
     visibility = drawn("--sun", *compass.angles(sun), "--component", "visibility")[..., 0] / 255
     assert visibility[truth.shadow].mean() < 0.5 < 0.8 < visibility[~truth.shadow & (truth.depth > 0)].mean()
-    assert np.array_equal(
-        drawn("--component", "reflectance"), drawn("--light", "5", "--component", "reflectance")
-    )
+    assert np.array_equal(drawn("--component", "reflectance"), drawn("--light", "5", "--component", "reflectance"))
 
 
 @pytest.mark.parametrize("options", [(), ("--light", "5"), ("--component", "reflectance")])
 def test_an_export_is_a_plain_splat_that_looks_like_the_render(options, drawn, views, out, tmp_path):
     assert run("export", out, "-o", tmp_path / "a.ply", *options) == 0
-    assert (
-        psnr(fewsplat.Scene.load(tmp_path / "a.ply").render(views[HELD_OUT].camera).pixels, drawn(*options))
-        > 30
-    )
+    assert psnr(fewsplat.Scene.load(tmp_path / "a.ply").render(views[HELD_OUT].camera).pixels, drawn(*options)) > 30
 
 
 def test_eval_fits_on_the_left_half_and_scores_the_right(out, source, views, tmp_path):
@@ -101,9 +96,7 @@ def test_eval_fits_on_the_left_half_and_scores_the_right(out, source, views, tmp
 
 
 def test_the_report_has_each_photos_sun_and_components(out):
-    assert all(
-        0 < p["light"]["elevation"] < 90 for p in json.loads((out / "report.json").read_text())["photos"]
-    )
+    assert all(0 < p["light"]["elevation"] < 90 for p in json.loads((out / "report.json").read_text())["photos"])
     assert (out / "report.html").read_text(encoding="utf-8").count("reflectance") >= 6
 
 

@@ -61,15 +61,9 @@ def test_render_and_export_give_the_frame_asked_for(fitted, tmp_path):
     fewsplat.export(folder / "out", tmp_path / "frames")
     times = json.loads((tmp_path / "frames/times.json").read_text())
     assert len(times) == 16 and times["time_00011.ply"] == pytest.approx(11 / 30)
+    assert psnr(fewsplat.Scene.load(tmp_path / "frames/time_00011.ply").render(HELD_OUT).pixels, expected) > 60
     assert (
-        psnr(fewsplat.Scene.load(tmp_path / "frames/time_00011.ply").render(HELD_OUT).pixels, expected) > 60
-    )
-    assert (
-        psnr(
-            fewsplat.Scene.load(folder / "out/scene.ply").render(HELD_OUT).pixels,
-            scene.render(HELD_OUT).pixels,
-        )
-        > 60
+        psnr(fewsplat.Scene.load(folder / "out/scene.ply").render(HELD_OUT).pixels, scene.render(HELD_OUT).pixels) > 60
     )
     with pytest.raises(fewsplat.InputError, match="give 0 to 15"):
         fewsplat.render(scene, tmp_path / "late", frame=16)
@@ -127,9 +121,7 @@ def test_a_rig_without_calibration_is_solved(fitted, tmp_path):
 
 
 def test_a_wrong_monocular_prior_is_left_out_with_one_warning_for_all_keyframes(fitted, monkeypatch, caplog):
-    wrong = MonoMap(
-        cv2.resize(np.random.default_rng(0).random((9, 9), np.float32) + 1, (160, 120)), "disparity"
-    )
+    wrong = MonoMap(cv2.resize(np.random.default_rng(0).random((9, 9), np.float32) + 1, (160, 120)), "disparity")
     monkeypatch.setattr(geometry, "open_source", lambda *_: lambda photo: wrong)
     scene = fewsplat.fit(fitted[0] / "in", **OPTIONS)
     assert caplog.text.count("At keyframes") == 1 and ball_psnr(scene, 9) > ball_psnr(fitted[1], 9) - 0.5

@@ -42,9 +42,7 @@ def unposed(*photos):
 
 def rotation_error(found, true):
     """The largest over pairs, in degrees. Both are sequences of things with a camera."""
-    pairs = combinations(
-        [a.camera.rotation.T @ b.camera.rotation for a, b in zip(found, true, strict=True)], 2
-    )
+    pairs = combinations([a.camera.rotation.T @ b.camera.rotation for a, b in zip(found, true, strict=True)], 2)
     return max(degrees_between(*pair) for pair in pairs)
 
 

@@ -12,9 +12,7 @@ from fewsplat.runtime.errors import InputError
 
 
 def given(views, poses):
-    return raycast.capture(
-        [replace(v, camera=v.camera.posed(pose)) for v, pose in zip(views, poses, strict=True)]
-    )
+    return raycast.capture([replace(v, camera=v.camera.posed(pose)) for v, pose in zip(views, poses, strict=True)])
 
 
 def true_poses(views):
@@ -48,9 +46,7 @@ def test_one_wrong_camera_is_named_alone():
 
 def test_rough_cameras_unmatched_photos_and_copies_pass():
     views, rng = scenes.views(), np.random.default_rng(0)
-    shaken = [
-        rigid(from_axis_angle(rng.normal(0, 0.01, 3)), rng.normal(0, 0.02, 3)) @ p for p in true_poses(views)
-    ]
+    shaken = [rigid(from_axis_angle(rng.normal(0, 0.01, 3)), rng.normal(0, 0.02, 3)) @ p for p in true_poses(views)]
     assert check_cameras(given(views, shaken)) is None
     assert check_cameras(raycast.capture([views[0], scenes.view(1, seed=1)])) is None
     assert check_cameras(raycast.capture([views[0], views[0], views[0]])) is None

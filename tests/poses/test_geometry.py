@@ -31,9 +31,7 @@ def matches(first, second, count, seed=0):
     pixels, points = surface(first, 5 * count, seed)
     there, depth = second.camera.project(points)
     x, y = np.clip(there, 0, (255, 191)).astype(int).T
-    seen = (np.abs(second.depth[y, x] / depth - 1) < 0.005) & (np.abs(there - (128, 96)) < (128, 96)).all(
-        axis=1
-    )
+    seen = (np.abs(second.depth[y, x] / depth - 1) < 0.005) & (np.abs(there - (128, 96)) < (128, 96)).all(axis=1)
     return pixels[seen][:count], there[seen][:count]
 
 
@@ -89,9 +87,7 @@ def test_pair_maps_of_any_scale_align_into_the_true_cameras():
 def test_the_slopes_of_bundle_adjustment_match_finite_differences():
     views, rng = scenes.views(2), np.random.default_rng(0)
     here, there = matches(*views, 20)
-    tracks = Tracks(
-        np.zeros(20, int), np.arange(20), np.ones(20, int), here.T, there.T, rng.normal(size=(2, 2, 20))
-    )
+    tracks = Tracks(np.zeros(20, int), np.arange(20), np.ones(20, int), here.T, there.T, rng.normal(size=(2, 2, 20)))
     model = blank(2)
 
     def errors(step):
@@ -148,9 +144,7 @@ def test_depth_makes_a_few_noisy_matches_worth_more():
         here, there = matches(*views, 12, seed)
         there += rng.normal(0, 0.7, there.shape)
         plain = five_point(here, there, tuple(view.camera for view in views), seed)[:3, :3]
-        errors.append(
-            [turn_error(each, views) for each in (madpose(*sides(views, (here, there)))[0].rotation, plain)]
-        )
+        errors.append([turn_error(each, views) for each in (madpose(*sides(views, (here, there)))[0].rotation, plain)])
     ours, plain = np.mean(errors, axis=0)
     assert ours < 0.7 * plain
 

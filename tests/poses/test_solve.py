@@ -100,10 +100,7 @@ def test_a_portrait_a_smaller_and_a_darker_photo_join_the_rest():
 def test_barrel_distortion_is_found_and_removed():
     views, wide = scenes.views(), [scenes.view(i, size=(288, 216)) for i in range(3)]
     barrel = Distortion("SIMPLE_RADIAL", (-0.15,))
-    bent = [
-        photo(v, pixels=distort(w.pixels, w.camera, v.camera, barrel))
-        for v, w in zip(views, wide, strict=True)
-    ]
+    bent = [photo(v, pixels=distort(w.pixels, w.camera, v.camera, barrel)) for v, w in zip(views, wide, strict=True)]
     found = solve_cameras(unposed(*bent)).photos
     assert found[0].source.distortion.coefficients[0] == pytest.approx(-0.15, abs=0.015)
     assert np.abs(found[0].pixels - views[0].pixels.astype(float))[20:-20, 20:-20].mean() < 2.5
@@ -123,9 +120,7 @@ def test_exif_that_the_photos_contradict_is_overruled():
     assert focal_error(solve_cameras(unposed(*told)).photos, views) < 0.02
 
 
-@pytest.mark.parametrize(
-    "stranger", [scenes.view(3, seed=1).pixels, scenes.view(0).pixels], ids=["unrelated", "copy"]
-)
+@pytest.mark.parametrize("stranger", [scenes.view(3, seed=1).pixels, scenes.view(0).pixels], ids=["unrelated", "copy"])
 def test_a_photo_that_adds_no_view_is_named_and_left_out(stranger, caplog):
     views = scenes.views()
     found = solve_cameras(unposed(*views, photo(views[0], name="other.png", pixels=stranger)))
@@ -149,9 +144,7 @@ def test_a_recompressed_copy_has_no_parallax():
 def test_a_camera_that_only_turned_stops():
     view = scenes.view(0)
     with pytest.raises(InputError, match=r"0\.png, a\.png, b\.png have no parallax"):
-        solve_cameras(
-            unposed(view, turned(view, "a.png", (0, 0.2, 0)), turned(view, "b.png", (0.1, -0.1, 0.05)))
-        )
+        solve_cameras(unposed(view, turned(view, "a.png", (0, 0.2, 0)), turned(view, "b.png", (0.1, -0.1, 0.05))))
 
 
 def test_one_turn_on_the_spot_among_moves_is_placed():
@@ -168,9 +161,7 @@ def test_photos_with_nothing_in_common_stop(kind):
         else (0 * view.pixels + 90, 0 * view.pixels + 99)
     )
     with pytest.raises(InputError, match=r"a\.png, b\.png cannot be joined"):
-        solve_cameras(
-            unposed(photo(view, name="a.png", pixels=halves[0]), photo(view, name="b.png", pixels=halves[1]))
-        )
+        solve_cameras(unposed(photo(view, name="a.png", pixels=halves[0]), photo(view, name="b.png", pixels=halves[1])))
 
 
 def test_a_flat_wall_gets_the_true_one_of_its_two_poses():
@@ -219,9 +210,7 @@ def test_fountain_is_solved_to_a_fifth_of_a_degree(data):
 
 def test_chance_matches_between_real_scenes_place_nothing(data):
     strangers = (("fern", "IMG_4027"), ("family", "000301"))
-    photos = [
-        load_capture(data / "static" / s, CaptureSettings((n,), unposed=True)).photos[0] for s, n in strangers
-    ]
+    photos = [load_capture(data / "static" / s, CaptureSettings((n,), unposed=True)).photos[0] for s, n in strangers]
     with pytest.raises(InputError, match="too little in common"):
         solve_cameras(unposed(*photos))
 
@@ -229,9 +218,7 @@ def test_chance_matches_between_real_scenes_place_nothing(data):
 def test_an_orbit_of_two_without_exif_is_called_uncertain(caplog):
     camera = replace(scenes.view(0).camera, fx=520.0, fy=520.0)
     poses = [rigid(from_axis_angle(np.array([0, turn, 0])), np.array([0, 0, 5.0])) for turn in (-0.15, 0.15)]
-    solve_cameras(
-        unposed(*(raycast.cast(camera.posed(pose), name=f"{i}.png") for i, pose in enumerate(poses)))
-    )
+    solve_cameras(unposed(*(raycast.cast(camera.posed(pose), name=f"{i}.png") for i, pose in enumerate(poses))))
     assert ".png is uncertain" in caplog.text
 
 
@@ -261,9 +248,7 @@ def test_depth_of_another_picture_is_named_and_bends_no_camera(caplog):
     readings = {view.name: view.depth for view in views} | {"1.png": views[1].depth[::-1].copy()}
     found = solve_cameras(unposed(*views), readings=readings).photos
     assert rotation_error(found, views) < 0.15
-    assert [message.split(" contradicts")[0] for message in caplog.messages] == [
-        "The sensor's depth for 1.png"
-    ]
+    assert [message.split(" contradicts")[0] for message in caplog.messages] == ["The sensor's depth for 1.png"]
 
 
 def walk(data, *frames, sensor=False):
@@ -297,6 +282,4 @@ def test_a_pose_that_only_a_sensor_settles_is_called_uncertain_without_one(data,
 def test_a_speck_that_matches_a_whole_wall_ties_nothing(data):
     capture = load_capture(data / "rgbd/hololens", CaptureSettings(("00219", "00240"), unposed=True))
     first, second = map(picture, capture.photos)
-    assert all(
-        match_pair(first, second, Sift(look)(first, second)) is None for look in (QUICK, FULL, SLANTED)
-    )
+    assert all(match_pair(first, second, Sift(look)(first, second)) is None for look in (QUICK, FULL, SLANTED))

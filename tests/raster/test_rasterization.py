@@ -47,9 +47,7 @@ def with_gradients(function, scene, degree=None):
     leaves = {name: value.clone().requires_grad_() for name, value in scene.items()}
     image = function(leaves, degree)
     upstream = torch.tensor(np.random.default_rng(1).normal(size=image.shape))
-    return image.detach(), dict(
-        zip(leaves, torch.autograd.grad(image, list(leaves.values()), upstream), strict=True)
-    )
+    return image.detach(), dict(zip(leaves, torch.autograd.grad(image, list(leaves.values()), upstream), strict=True))
 
 
 CASES = {
@@ -77,10 +75,7 @@ def test_values_and_gradients_match_the_twin(case):
 
 def test_a_needle_keeps_its_shape():
     scene = gaussians(1, spread=0.0)
-    scene["scales"], scene["opacities"] = (
-        torch.tensor([[300.0, 1e-4, 1e-4]]).double(),
-        torch.tensor([0.9]).double(),
-    )
+    scene["scales"], scene["opacities"] = (torch.tensor([[300.0, 1e-4, 1e-4]]).double(), torch.tensor([0.9]).double())
     torch.testing.assert_close(by_kernels(scene, None), by_twin(scene, None), atol=2e-3, rtol=0)
 
 

@@ -20,9 +20,7 @@ def sample(width, height, masked=False):
     """A photo, its prior, its view, and random planes padded as a render is."""
     random = np.random.default_rng(0)
     mask = random.random((height, width)) > 0.3 if masked else None
-    photo = Photo(
-        "a", random.integers(0, 256, (height, width, 3), np.uint8), Camera(width, height, 1, 1, 0, 0), mask
-    )
+    photo = Photo("a", random.integers(0, 256, (height, width, 3), np.uint8), Camera(width, height, 1, 1, 0, 0), mask)
     depth, trust = random.uniform(1, 2, (height, width)), random.integers(0, 3, (height, width))
     prior = DepthPrior(np.float32(depth), trust, None)
     view = View.of(0, photo, prior)
@@ -42,9 +40,7 @@ def test_l1_and_ssim_match_autograd(size, masked):
     bell = torch.exp(-(torch.arange(-5, 6).double() ** 2) / 4.5)
 
     def blur(z):
-        return torch.conv2d(z[:, None], (torch.outer(bell, bell) / bell.sum() ** 2)[None, None], padding=5)[
-            :, 0
-        ]
+        return torch.conv2d(z[:, None], (torch.outer(bell, bell) / bell.sum() ** 2)[None, None], padding=5)[:, 0]
 
     mx, my = blur(x), blur(y)
     ssim = (2 * mx * my + 0.01**2) * (2 * (blur(x * y) - mx * my) + 0.03**2)
@@ -72,10 +68,7 @@ def test_the_depth_loss_matches_autograd_on_verified_pixels_only():
 def test_exposure_matches_autograd_and_keeps_the_mean_gain():
     *_, view, image = sample(40, 40)
     start = np.array([[0.2, -0.1, 0.3], [-0.2, 0.1, -0.3]])
-    exposure, upstream = (
-        Exposure(start, 0.01),
-        np.random.default_rng(2).normal(size=image.shape).astype(np.float32),
-    )
+    exposure, upstream = (Exposure(start, 0.01), np.random.default_rng(2).normal(size=image.shape).astype(np.float32))
     colour, d_image = exposure.forward(image, view, np.random.default_rng(1)), upstream.copy()
     exposure.backward(view, d_image)
 
@@ -95,8 +88,7 @@ def test_each_gaussian_steps_as_under_its_own_adam():
     twins = [torch.tensor(row.copy()) for row in table.rows("means")]
     rates = 0.1 * table.rows("pace")[:, 0]
     optimisers = [
-        torch.optim.Adam([t], float(r), (adam.BETA1, adam.BETA2), 0)
-        for t, r in zip(twins, rates, strict=True)
+        torch.optim.Adam([t], float(r), (adam.BETA1, adam.BETA2), 0) for t, r in zip(twins, rates, strict=True)
     ]
     for _ in range(12):
         gradient, seen = zeros((3, table.capacity)), random.random(32) < 0.6

@@ -113,11 +113,7 @@ def test_a_wrong_pose_is_corrected_and_the_world_stays_where_it_was():
 
 def test_a_resumed_run_has_the_bits_of_an_unbroken_one(tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-    settings, checkpoint, steps = (
-        TrainSettings(steps=40, sh_degree=1),
-        tmp_path / "checkpoint.safetensors",
-        [],
-    )
+    settings, checkpoint, steps = (TrainSettings(steps=40, sh_degree=1), tmp_path / "checkpoint.safetensors", [])
 
     def interrupt(_):
         steps.append(None)
@@ -149,7 +145,9 @@ def test_exposure_that_follows_the_viewpoint_reaches_new_views_and_an_odd_one_do
     new = raycast.cast(raycast.arc_camera(-15, 100, 75))
 
     def brightness(gains):
-        photos = [replace(p, pixels=np.uint8(p.pixels * g)) for p, g in zip(raycast.capture(views).photos, gains, strict=True)]
+        photos = [
+            replace(p, pixels=np.uint8(p.pixels * g)) for p, g in zip(raycast.capture(views).photos, gains, strict=True)
+        ]
         return fitted(photos, priors).render(new.camera).pixels.mean() / new.pixels.mean()
 
     assert brightness(np.linspace(0.7, 1, 7)) == pytest.approx(0.725, abs=0.04)

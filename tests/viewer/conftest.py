@@ -26,9 +26,7 @@ class Tab:
         if selector:
             shot = self.page.locator(selector).first.screenshot()
         else:
-            shot = self.page.screenshot(
-                style="body :not(canvas) {visibility: hidden} canvas {visibility: visible}"
-            )
+            shot = self.page.screenshot(style="body :not(canvas) {visibility: hidden} canvas {visibility: visible}")
         return np.asarray(Image.open(io.BytesIO(shot)).convert("RGB"))
 
     def until(self, claim):

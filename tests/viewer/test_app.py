@@ -75,9 +75,7 @@ def test_the_viewer_measures_crops_and_saves_a_path_for_render(scene, viewer, op
     for x, y in ends.tolist():
         page.mouse.click(x, y), page.wait_for_timeout(500)
     tab.until(result.input_value)
-    assert float(result.input_value().split()[0]) == pytest.approx(
-        np.linalg.norm(points[0] - points[1]), rel=0.15
-    )
+    assert float(result.input_value().split()[0]) == pytest.approx(np.linalg.norm(points[0] - points[1]), rel=0.15)
     tick(page, "Click two points")
 
     for folder in "Measure", "Camera path":
@@ -132,10 +130,7 @@ def test_fit_shows_its_training_and_then_its_result(tmp_path, port, open_tab, mo
     monkeypatch.setattr(Viewer, "show", seen)
     monkeypatch.setattr(Viewer, "wait", lambda _: None)
     source = raycast.write(tmp_path / "in", raycast.views(3))
-    assert (
-        main(["fit", str(source), "-o", str(tmp_path / "out"), "--view", "--steps", "20", "--mono", "none"])
-        == 0
-    )
+    assert main(["fit", str(source), "-o", str(tmp_path / "out"), "--view", "--steps", "20", "--mono", "none"]) == 0
     assert len(pictures) == 2 and splats.psnr(*pictures) < 35
 
 
@@ -145,9 +140,7 @@ def test_anyones_ply_is_served_on_loopback(tmp_path, port, monkeypatch):
     def look(viewer):
         with urlopen(viewer.url) as page:
             camera = viewpoints(viewer.painter.scene)[0][0]
-            seen.append(
-                (viewer.server.get_host(), page.status, viewer.painter.render(camera).alpha.mean() > 0.1)
-            )
+            seen.append((viewer.server.get_host(), page.status, viewer.painter.render(camera).alpha.mean() > 0.1))
 
     seen = []
     monkeypatch.setattr(Viewer, "wait", look)

@@ -58,18 +58,14 @@ def with_camera(photo: Photo, camera: Camera, distortion: Distortion) -> Photo:
         raise ValueError(f"{photo.name} is already undistorted")
     camera = camera.resized(photo.camera.width, photo.camera.height)
     pixels, mask = undistort(photo.pixels, photo.mask, camera, distortion)
-    return replace(
-        photo, pixels=pixels, mask=mask, camera=camera, source=replace(source, distortion=distortion)
-    )
+    return replace(photo, pixels=pixels, mask=mask, camera=camera, source=replace(source, distortion=distortion))
 
 
 def flipped(photo: Photo) -> Photo:
     """The photo mirrored from left to right."""
     assert photo.source is not None
     mask = None if photo.mask is None else photo.mask[:, ::-1].copy()
-    return replace(
-        photo, pixels=photo.pixels[:, ::-1].copy(), mask=mask, source=replace(photo.source, flipped=True)
-    )
+    return replace(photo, pixels=photo.pixels[:, ::-1].copy(), mask=mask, source=replace(photo.source, flipped=True))
 
 
 def _capped(values: Array, cap: int) -> Array:

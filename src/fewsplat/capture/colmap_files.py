@@ -26,17 +26,13 @@ def find_model(root: Path) -> Path | None:
     sparse = child(root, "sparse")
     numbered = [path for path in entries(sparse) if path.name.isdigit()]
     for folder in (sparse / "0", sparse, *numbered, root):
-        pairs = [
-            [child(folder, part + suffix) for part in ("images", "cameras")] for suffix in (".bin", ".txt")
-        ]
+        pairs = [[child(folder, part + suffix) for part in ("images", "cameras")] for suffix in (".bin", ".txt")]
         for images, cameras in pairs:
             if images.is_file() and cameras.is_file():
                 return images
         for present, absent in (order for pair in pairs for order in (pair, pair[::-1])):
             if present.is_file() and folder != root:
-                raise InputError(
-                    f"{absent} is missing beside {present.name}; restore it or export the model again"
-                )
+                raise InputError(f"{absent} is missing beside {present.name}; restore it or export the model again")
     return None
 
 

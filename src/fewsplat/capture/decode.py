@@ -101,9 +101,7 @@ def _formats() -> list[str]:
 
         register_heif_opener()
     Image.init()
-    return [
-        name for name in ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "PPM") if name in Image.OPEN
-    ]
+    return [name for name in ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "PPM") if name in Image.OPEN]
 
 
 def decoding(image: Image.Image) -> "threading.Lock | nullcontext[None]":
@@ -149,9 +147,7 @@ def _shrunk(image: Image.Image, size: tuple[int, int], path: Path, grey: bool) -
         raise InputError(f"{path} holds floating-point values, not a photo; save it with 8 or 16 bits")
     deep = image.mode.startswith("I")
     alpha = image.has_transparency_data and not deep
-    mode = (
-        "L" if grey or deep or image.mode in ("1", "L", "LA") else "CMYK" if image.mode == "CMYK" else "RGB"
-    )
+    mode = "L" if grey or deep or image.mode in ("1", "L", "LA") else "CMYK" if image.mode == "CMYK" else "RGB"
 
     def samples(strip: Image.Image) -> Array:
         if deep:
@@ -175,8 +171,7 @@ def _in_srgb(image: Image.Image, profile: bytes | None, path: Path) -> Image.Ima
             source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
             if not ImageCms.getProfileDescription(source).startswith("sRGB IEC"):
                 image = (
-                    ImageCms.profileToProfile(image, source, ImageCms.createProfile("sRGB"), outputMode="RGB")
-                    or image
+                    ImageCms.profileToProfile(image, source, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
                 )
         except (OSError, ImageCms.PyCMSError):
             log.warning("%s has an unusable colour profile; its colours are taken as sRGB", path)

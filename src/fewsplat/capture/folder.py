@@ -11,20 +11,7 @@ from fewsplat.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
 
-PHOTO_SUFFIXES = (
-    ".jpg",
-    ".jpeg",
-    ".png",
-    ".heic",
-    ".heif",
-    ".webp",
-    ".avif",
-    ".tif",
-    ".tiff",
-    ".bmp",
-    ".ppm",
-    ".pgm",
-)
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".heic", ".heif", ".webp", ".avif", ".tif", ".tiff", ".bmp", ".ppm", ".pgm")
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mts")
 _NOT_PHOTO_FOLDERS = ("masks", "mask", "depth", "depths", "trust", "sparse", "__macosx", "@eadir")
 _OUTPUT_FILES = (".fewsplat", "scene.safetensors", "report.json", "metrics.json", "points.ply")
@@ -49,9 +36,7 @@ def listed(names: Iterable[object], most: int = 6) -> str:
 def entries(folder: Path) -> list[Path]:
     """What a folder holds, in natural order and without hidden files."""
     paths = folder.iterdir() if folder.is_dir() else ()
-    return sorted(
-        (path for path in paths if not path.name.startswith(".")), key=lambda path: natural(path.name)
-    )
+    return sorted((path for path in paths if not path.name.startswith(".")), key=lambda path: natural(path.name))
 
 
 def files(folder: Path, suffixes: tuple[str, ...] = PHOTO_SUFFIXES) -> list[Path]:
@@ -63,9 +48,7 @@ def child(folder: Path, *parts: str) -> Path:
     for part in parts:
         exact = folder / part
         folder = (
-            exact
-            if exact.exists()
-            else next((p for p in entries(folder) if folded(p.name) == folded(part)), exact)
+            exact if exact.exists() else next((p for p in entries(folder) if folded(p.name) == folded(part)), exact)
         )
     return folder
 
@@ -118,9 +101,7 @@ class Finder:
         keys = [PurePosixPath(name).name for name in names]
         keys += [*map(folded, keys), folded(stem(names[-1]))]
         places = [(folder, parent) for folder in self._folders] + [(self._folders[0], PurePosixPath())]
-        return next(
-            (found for place in places for key in keys if (found := self._listing(place).get(key))), None
-        )
+        return next((found for place in places for key in keys if (found := self._listing(place).get(key))), None)
 
     def _listing(self, place: tuple[Path, PurePosixPath]) -> dict[str, Path]:
         if place not in self._listings:
@@ -138,9 +119,7 @@ def meant_by(view: str, names: Collection[str], where: Path) -> list[str]:
     if view in names:
         return [view]
     for spelling in (str, folded):
-        if found := [
-            n for n in names if spelling(view) in map(spelling, (n, PurePosixPath(n).name, stem(n)))
-        ]:
+        if found := [n for n in names if spelling(view) in map(spelling, (n, PurePosixPath(n).name, stem(n)))]:
             return found
     raise InputError(f"--views: {where} has no photo {view}; it has {listed(map(stem, names))}")
 

@@ -20,9 +20,7 @@ class Given:
 
     name: str
     cam_from_world: Array
-    lens: Callable[
-        [tuple[int, int]], tuple[Camera, Distortion]
-    ]  # takes the picture's size: not all files say it
+    lens: Callable[[tuple[int, int]], tuple[Camera, Distortion]]  # takes the picture's size: not all files say it
     mask: str | None = None
     depth: str | None = None
 
@@ -40,9 +38,7 @@ def reading(where: object) -> Iterator[None]:
             cause = "it is not UTF-8 text"
         elif isinstance(error, StructError):
             cause = "it is cut short or damaged"
-        raise InputError(
-            f"{where} cannot be used: {cause}; correct it or export the cameras again"
-        ) from error
+        raise InputError(f"{where} cannot be used: {cause}; correct it or export the cameras again") from error
 
 
 def from_camera_axes(axes: Array, centre: Array) -> Array:

@@ -34,7 +34,5 @@ def _pq_nits(signal: Array) -> Array:
 
 def _hlg_nits(signal: Array) -> Array:
     """On the reference display of 1000 nits."""
-    scene = np.where(
-        signal <= 0.5, signal**2 / 3, (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
-    )
+    scene = np.where(signal <= 0.5, signal**2 / 3, (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12)
     return 1000 * scene * (scene @ _LUMINANCE)[..., None] ** 0.2

@@ -44,9 +44,7 @@ def _measure(frames: Iterable[tuple[float, Array]]) -> tuple[Array, Array, Array
     for time, grey in frames:
         change = 0.0
         if previous is not None and len(points):
-            moved, found, _ = cv2.calcOpticalFlowPyrLK(
-                previous, grey, points, points.copy(), winSize=(15, 15)
-            )
+            moved, found, _ = cv2.calcOpticalFlowPyrLK(previous, grey, points, points.copy(), winSize=(15, 15))
             anchor, points = anchor[found[:, 0] > 0], moved[found[:, 0] > 0]
             change = _change(anchor, points) / max(grey.shape) if len(points) >= 8 else _LEG
         rows.append((time, cv2.Laplacian(grey, cv2.CV_32F).var(), travelled + change))

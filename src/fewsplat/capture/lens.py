@@ -66,9 +66,7 @@ def to_colmap(camera: Camera, distortion: Distortion) -> Any:
     return colmap().Camera(model=model, width=camera.width, height=camera.height, params=params)
 
 
-def undistort(
-    pixels: Array, mask: Array | None, camera: Camera, distortion: Distortion
-) -> tuple[Array, Array | None]:
+def undistort(pixels: Array, mask: Array | None, camera: Camera, distortion: Distortion) -> tuple[Array, Array | None]:
     """The picture that `camera` takes without its distortion, and a mask that hides what it never saw."""
     if not distortion.bends:
         return pixels, mask

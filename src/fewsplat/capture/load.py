@@ -35,9 +35,7 @@ def load_capture(path: Path, settings: CaptureSettings) -> Capture:
         names = _names(root, found, settings.views)
         require_distinct_stems(names, root)
         if len(names) > MAX_PHOTOS:
-            raise InputError(
-                f"{root} has {len(names)} photos and the limit is {MAX_PHOTOS}; choose some with --views"
-            )
+            raise InputError(f"{root} has {len(names)} photos and the limit is {MAX_PHOTOS}; choose some with --views")
         masks = _mask_files(root, found, names, settings.masks)
     photos = _unmasked(_read(found, names, masks, settings.size), root)
     if found.camera_file is None:
@@ -78,9 +76,7 @@ def _names(root: Path, found: Survey, views: tuple[str, ...]) -> list[str]:
             log.warning("Left out %s: no camera in %s", listed(extra), found.camera_file)
         return sorted(_available(found), key=natural)
     if found.video and not found.camera_file:
-        return [
-            video.frame_name(index) for index in sorted({video.frame_index(v, found.video) for v in views})
-        ]
+        return [video.frame_name(index) for index in sorted({video.frame_index(v, found.video) for v in views})]
     names = set()
     for view in views:
         meant = meant_by(view, found.photos or found.cameras, root)
@@ -103,9 +99,7 @@ def _mask_files(root: Path, found: Survey, names: list[str], folder: Path | None
     for name in names:
         if name in found.cameras and (mask := found.cameras[name].mask):
             if (path := finder.find(mask)) is None or path == found.photos.get(name):
-                raise InputError(
-                    f"{mask}, the mask_path in {found.camera_file}, is missing; restore or remove it"
-                )
+                raise InputError(f"{mask}, the mask_path in {found.camera_file}, is missing; restore or remove it")
             masks[name] = path
     if not masks and (beside := child(root, "masks")).is_dir():
         return find_masks(names, beside, asked_for=False)
@@ -115,9 +109,7 @@ def _mask_files(root: Path, found: Survey, names: list[str], folder: Path | None
 def _read(found: Survey, names: list[str], masks: dict[str, Path], size: int) -> list[Photo]:
     if found.video:
         frames = video.read_frames(found.video, names, size)
-        return [
-            with_mask(photo, masks.get(photo.name)) for photo in track(frames, "Reading frames", len(names))
-        ]
+        return [with_mask(photo, masks.get(photo.name)) for photo in track(frames, "Reading frames", len(names))]
 
     def read(name: str) -> Photo:
         return with_mask(read_photo(found.photos[name], name, size), masks.get(name))

@@ -20,9 +20,7 @@ log = logging.getLogger(__name__)
 def find_masks(names: list[str], folder: Path, asked_for: bool) -> dict[str, Path]:
     """The mask file of each photo that has one."""
     if not folder.is_dir():
-        raise InputError(
-            f"--masks {folder} is not a folder; give one that holds a.png or a.jpg.png for a.jpg"
-        )
+        raise InputError(f"--masks {folder} is not a folder; give one that holds a.png or a.jpg.png for a.jpg")
     finder = Finder(folder)
     found = {name: path for name in names if (path := finder.find(f"{name}.png", name))}
     if not found:
@@ -46,18 +44,14 @@ def with_mask(photo: Photo, path: Path | None) -> Photo:
         if stated == 1 and same_shape(turn_size(image.size, photo.source.orientation), photo.source.size):
             turn = photo.source.orientation
             if turn != 1 and same_shape(image.size, photo.source.size):
-                log.warning(
-                    "%s is taken to fit the stored pixels of %s, before its EXIF turn", path, photo.name
-                )
+                log.warning("%s is taken to fit the stored pixels of %s, before its EXIF turn", path, photo.name)
         if not same_shape(turn_size(image.size, turn), photo.source.size):
             raise InputError(
                 f"{path} is {image.width}x{image.height} but {photo.name} is "
                 f"{photo.source.size[0]}x{photo.source.size[1]}; give a mask of the photo's shape"
             )
         size = turn_size((photo.camera.width, photo.camera.height), turn)
-        hidden = area_average(
-            Image.fromarray(_black(image)), size, lambda strip: np.asarray(strip, np.float32)
-        )
+        hidden = area_average(Image.fromarray(_black(image)), size, lambda strip: np.asarray(strip, np.float32))
     mask = turn_pixels(hidden < 0.01, turn)
     mask = mask if photo.mask is None else mask & photo.mask
     return replace(photo, mask=None if mask.all() else mask, source=replace(photo.source, mask_path=path))

@@ -26,9 +26,7 @@ def read_transforms(path: Path) -> list[Given]:
     views = []
     for number, frame in enumerate(frames):
         with reading(f"{path}, frame {number},"):
-            fields = {
-                key: value for part in (top, dict(frame)) for key, value in part.items() if value is not None
-            }
+            fields = {key: value for part in (top, dict(frame)) for key, value in part.items() if value is not None}
             keys = "file_path", "mask_path", "depth_file_path"
             name, mask, depth = (str(fields.get(key, "")).replace("\\", "/") for key in keys)
             if not name:

@@ -22,14 +22,7 @@ from fewsplat.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
 
-SUFFIXES = (
-    ".npy",
-    ".bin",
-    ".tiff",
-    ".tif",
-    ".pgm",
-    ".png",
-)  # by preference: beside an array, a PNG is its preview
+SUFFIXES = (".npy", ".bin", ".tiff", ".tif", ".pgm", ".png")  # by preference: beside an array, a PNG is its preview
 
 
 def find_depth_files(names: Sequence[str], folder: Path) -> dict[str, Path]:
@@ -40,16 +33,12 @@ def find_depth_files(names: Sequence[str], folder: Path) -> dict[str, Path]:
             if place not in listings:
                 paths = [path for suffix in SUFFIXES[::-1] for path in files(place, (suffix,))]
                 listings[place] = {spelling(path.stem): path for spelling in (folded, str) for path in paths}
-            keys = [
-                spelling(key) for spelling in (str, folded) for key in (stem(name), PurePosixPath(name).name)
-            ]
+            keys = [spelling(key) for spelling in (str, folded) for key in (stem(name), PurePosixPath(name).name)]
             if path := next(filter(None, map(listings[place].get, keys)), None):
                 found[name] = path
     if not found:
         cause = "has depth for none of the photos" if folder.is_dir() else "is not a folder"
-        raise InputError(
-            f"{folder} {cause}; give one that holds {stem(names[0])}.png, .npy or .bin for {names[0]}"
-        )
+        raise InputError(f"{folder} {cause}; give one that holds {stem(names[0])}.png, .npy or .bin for {names[0]}")
     if len(found) < len(names):
         log.warning("No depth in %s for %s", folder, listed(name for name in names if name not in found))
     return found
@@ -75,9 +64,7 @@ def read_sensor(given: Path | Array, photo: Photo, settings: SensorSettings) -> 
     source = photo.source or Source((photo.camera.width, photo.camera.height))
     where, upright = given if isinstance(given, Path) else "The depth array", False
     if isinstance(given, Path) and given.suffix.lower() == ".bin":
-        depth = project_scan(
-            given, settings.calibration, source.path, turn_size(source.size, source.orientation)
-        )
+        depth = project_scan(given, settings.calibration, source.path, turn_size(source.size, source.orientation))
     else:
         values, upright = read_values(given) if isinstance(given, Path) else (given, False)
         depth = in_metres(values, settings.metres_a_count(), where)

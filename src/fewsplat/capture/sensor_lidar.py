@@ -85,9 +85,7 @@ def _projection(paths: list[Path], photo: Path | None, size: tuple[int, int]) ->
         raise InputError(f"{paths[0]} cannot be used ({cause}); give a KITTI calibration") from error
     stated = found.get(f"S_rect_0{camera}", np.array(size))
     if not same_shape(tuple(stated), size) or np.abs(pinhole[:2, 2] / stated - 0.5).max() > 0.1:
-        raise InputError(
-            f"{paths[0]} is not of a {size[0]}x{size[1]} photo; give the rectified photo, uncropped"
-        )
+        raise InputError(f"{paths[0]} is not of a {size[0]}x{size[1]} photo; give the rectified photo, uncropped")
     x, y = size / stated
     resize = np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
     return resize @ pinhole @ rigid(pose[:, :3], pose[:, 3])

@@ -20,7 +20,5 @@ class SensorSettings:
         if self.depth_scale is None:
             return None
         if not 0 < self.depth_scale < math.inf:
-            raise InputError(
-                f"--depth-scale {self.depth_scale} is no unit; give 1000 for millimetres, or 1 for metres"
-            )
+            raise InputError(f"--depth-scale {self.depth_scale} is no unit; give 1000 for millimetres, or 1 for metres")
         return min(self.depth_scale, 1 / self.depth_scale)

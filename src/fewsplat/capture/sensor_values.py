@@ -19,9 +19,7 @@ def read_values(path: Path) -> tuple[Array, bool]:
         try:
             return np.lib.format.open_memmap(path, "r"), False
         except (OSError, ValueError) as error:
-            raise InputError(
-                f"{path} cannot be read as an array ({error}); save it with numpy.save"
-            ) from error
+            raise InputError(f"{path} cannot be read as an array ({error}); save it with numpy.save") from error
     with opened(path) as image:
         stated, turn = load_with_orientation(image)
         return turn_pixels(np.asarray(image), turn), stated != 1
@@ -42,11 +40,7 @@ def in_metres(values: Array, unit: float | None, where: object) -> Array:
     with np.errstate(over="ignore", invalid="ignore"):
         depth = np.array(values, np.float32, order="C") * np.float32(unit or (0.001 if whole else 1))
     # A saturated count means "out of range".
-    known = (
-        (depth > _NEAREST_M)
-        & (depth < _FARTHEST_M)
-        & (values != np.iinfo(values.dtype).max if whole else True)
-    )
+    known = (depth > _NEAREST_M) & (depth < _FARTHEST_M) & (values != np.iinfo(values.dtype).max if whole else True)
     depth[~known] = 0
     if unit is None and known.any() and not _PLAUSIBLE_M[0] <= np.median(depth[known]) <= _PLAUSIBLE_M[1]:
         raise InputError(

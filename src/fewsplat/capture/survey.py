@@ -37,9 +37,7 @@ def survey(root: Path, unposed: bool) -> Survey:
         raise InputError(f"{root} {cause}; {_ACCEPTED}")
     videos = files(root, VIDEO_SUFFIXES)
     if videos and (files(root) or photo_folder(root) != root):
-        log.warning(
-            "Left out %s: photos come first; to use a video, give its path", listed(v.name for v in videos)
-        )
+        log.warning("Left out %s: photos come first; to use a video, give its path", listed(v.name for v in videos))
         videos = []
     if len(videos) > 1:
         raise InputError(
@@ -56,9 +54,7 @@ def survey(root: Path, unposed: bool) -> Survey:
         found = _match(root, photos, camera_file, read(camera_file))
         if found.cameras:
             return found
-        unmatched = (
-            unmatched or found
-        )  # LLFF renames its small photos, so only its second camera file fits them
+        unmatched = unmatched or found  # LLFF renames its small photos, so only its second camera file fits them
     if not photos:
         raise InputError(f"{root} holds no photos; {_ACCEPTED}")
     if unmatched:

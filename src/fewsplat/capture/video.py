@@ -30,9 +30,7 @@ def frame_name(index: int) -> str:
 
 def frame_index(name: str, path: Path) -> int:
     if not (match := re.fullmatch(r"frame_(\d+)(\.png)?", name)):
-        raise InputError(
-            f"{name} is not a frame of {path}; frames are named like frame_00012, counting from 0"
-        )
+        raise InputError(f"{name} is not a frame of {path}; frames are named like frame_00012, counting from 0")
     return int(match[1])
 
 
@@ -129,9 +127,7 @@ def _photo(frame: Any, name: str, cap: int, pixel_aspect: float, detail: bool) -
     # FFmpeg's default conversion is a level too dark, and repeats colour samples where it should interpolate.
     exact = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
     width, height = fitted((frame.width, frame.height), frame.width + frame.height if detail else 2 * cap)
-    full = frame.to_ndarray(
-        width=width, height=height, format="rgb48le" if is_hdr else "rgb24", interpolation=exact
-    )
+    full = frame.to_ndarray(width=width, height=height, format="rgb48le" if is_hdr else "rgb24", interpolation=exact)
     size = round(frame.width * pixel_aspect), frame.height
     quarter_turns = round(frame.rotation / 90)
 
@@ -139,10 +135,7 @@ def _photo(frame: Any, name: str, cap: int, pixel_aspect: float, detail: bool) -
         small = cv2.resize(values, fitted(size, cap), interpolation=cv2.INTER_AREA)
         return np.ascontiguousarray(np.rot90(small, quarter_turns))
 
-    pixels, grey = (
-        upright(full, cap),
-        upright(cv2.cvtColor(full, cv2.COLOR_RGB2GRAY), DETAIL_SIZE if detail else cap),
-    )
+    pixels, grey = (upright(full, cap), upright(cv2.cvtColor(full, cv2.COLOR_RGB2GRAY), DETAIL_SIZE if detail else cap))
     if is_hdr:
         pixels = hdr.tone_map(pixels.astype(np.float32) / 65535, frame.color_trc)
         greys = np.linspace(0, 1, 4096, dtype=np.float32)[:, None].repeat(3, axis=1)
@@ -150,9 +143,5 @@ def _photo(frame: Any, name: str, cap: int, pixel_aspect: float, detail: bool) -
     shown = size[::-1] if quarter_turns % 2 else size
     camera = guessed_camera(shown).resized(pixels.shape[1], pixels.shape[0])
     return Photo(
-        name,
-        pixels,
-        camera,
-        source=Source(shown, grey=grey if detail else None),
-        device=("video", *sorted(size)),
+        name, pixels, camera, source=Source(shown, grey=grey if detail else None), device=("video", *sorted(size))
     )

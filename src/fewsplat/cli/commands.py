@@ -120,17 +120,11 @@ def parse(command: str, summary: str, arguments: list[str]) -> dict[str, Any]:
         with redirect_stderr(complaint):
             return vars(
                 tyro.cli(
-                    _ARGUMENTS[command],
-                    prog=f"fewsplat {command}",
-                    description=summary,
-                    args=arguments,
-                    config=style,
+                    _ARGUMENTS[command], prog=f"fewsplat {command}", description=summary, args=arguments, config=style
                 )
             )
     except SystemExit as stop:
         if not stop.code:
             raise
         # tyro draws its complaint in a box of several lines.
-        raise InputError(
-            " ".join(re.sub(r"\x1b\[[\d;]*m|[─-╿]", " ", complaint.getvalue()).split())
-        ) from None
+        raise InputError(" ".join(re.sub(r"\x1b\[[\d;]*m|[─-╿]", " ", complaint.getvalue()).split())) from None

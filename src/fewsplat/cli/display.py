@@ -26,15 +26,8 @@ class _Messages(logging.Handler):
 def display() -> Iterator[None]:
     """Messages go to standard output, so that an error is the only line on standard error."""
     console, tasks = Console(), dict[str, TaskID]()
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(),
-    )
-    bars = Progress(
-        *columns, console=console, transient=True, refresh_per_second=4, disable=not console.is_terminal
-    )
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    bars = Progress(*columns, console=console, transient=True, refresh_per_second=4, disable=not console.is_terminal)
 
     def tell(label: str, done: int, total: int) -> None:
         if label not in tasks:

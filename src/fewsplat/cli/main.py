@@ -17,11 +17,7 @@ COMMANDS = {
     "eval": ("eval", "Score a scene against photos with PSNR and SSIM.", _SCENE),
     "export": ("export", "Write a scene as a splat file, web page, point cloud, mesh or cameras.", _SCENE),
     "view": ("view", "Look at a scene in the browser.", _SCENE),
-    "complete": (
-        "complete_depth",
-        "Turn a photo and sparse depth into dense depth.",
-        "a photo, or a folder of photos",
-    ),
+    "complete": ("complete_depth", "Turn a photo and sparse depth into dense depth.", "a photo, or a folder of photos"),
     "train-completion": ("train_completion", "Train a depth completion network.", None),
     "demo": ("demo", "Fit two real photos that come with the install.", None),
 }

@@ -24,9 +24,7 @@ JUDGED_AT = 3 * COARSEST
 _NONE, _LITTLE, _PLENTY = 0.002, 0.025, 0.2
 
 _FLAT = "no texture to match; photograph something with visible detail"
-_STILL = (
-    "no parallax, as one photo, its copies or photos from one spot are a single view; move between photos"
-)
+_STILL = "no parallax, as one photo, its copies or photos from one spot are a single view; move between photos"
 _APART = (
     "nothing matches in the other photos; use overlapping photos of one still scene "
     "or, if the cameras may be wrong, --unposed"
@@ -50,8 +48,7 @@ def matched(photos: Sequence[Photo], pyramid: Pyramid, seed: int) -> list[Photo]
     if failed.any() or confirmed.mean() < _PLENTY:
         _refuse_other_conventions(photos[:4], float(aligned[:4].mean()), seed)
     kept = _without(
-        photos,
-        {photos[i]: _STILL if aligned[i] > _PLENTY else _APART for i in np.flatnonzero(failed).tolist()},
+        photos, {photos[i]: _STILL if aligned[i] > _PLENTY else _APART for i in np.flatnonzero(failed).tolist()}
     )
     if not failed.any() and (weak := list(compress(photos, confirmed < _LITTLE))):
         log.warning(
@@ -81,17 +78,13 @@ def _shares(pyramid: Pyramid) -> Array:
 def _refuse_other_conventions(photos: Sequence[Photo], share: float, seed: int) -> None:
     """Poses in the wrong convention can match a little. The right ones then match far more."""
     conventions = {
-        "camera-to-world where world-to-camera is expected, or the reverse": lambda camera: (
-            camera.world_from_cam
-        ),
+        "camera-to-world where world-to-camera is expected, or the reverse": lambda camera: camera.world_from_cam,
         "with their y and z axes negated": lambda camera: np.diag([1, -1, -1, 1]) @ camera.cam_from_world,
     }
     shares = {}
     for fault, pose in conventions.items():
         other = [replace(photo, camera=photo.camera.posed(pose(photo.camera))) for photo in photos]
-        shares[fault] = (
-            _shares(Pyramid(other, seed).solve(COARSEST))[0].mean() if all(elsewhere(other)) else 0
-        )
+        shares[fault] = _shares(Pyramid(other, seed).solve(COARSEST))[0].mean() if all(elsewhere(other)) else 0
     likeliest = max(shares, key=shares.__getitem__)
     if shares[likeliest] > 2 * share + 0.05:
         raise InputError(

@@ -30,8 +30,6 @@ def fuse(photos: Sequence[Photo], priors: Sequence[DepthPrior]) -> tuple[Array, 
             shifts[inside[same]] += (points[inside[same]] - cameras[j].centre) * excess[same, None]
             counts[inside[same]] += 1
             fresh[j][at[0][same], at[1][same]] = False
-        parts.append(
-            (points + shifts / counts[:, None], prior.normal[y, x] @ camera.rotation, photo.pixels[y, x])
-        )
+        parts.append((points + shifts / counts[:, None], prior.normal[y, x] @ camera.rotation, photo.pixels[y, x]))
     points, normals, colours = map(np.concatenate, zip(*parts, strict=True)) if parts else np.zeros((3, 0, 3))
     return points, normals, colours

@@ -40,9 +40,7 @@ def merge_priors(
             part = slice(group[0], group[-1] + 1)
             cameras = [photo.camera for photo in photos[part]]
             partners = choose_partners(cameras, merged[part])
-            merged[part] = refine(
-                photos[part], merged[part], partners, stereo_matches(cameras, stereo[part], partners)
-            )
+            merged[part] = refine(photos[part], merged[part], partners, stereo_matches(cameras, stereo[part], partners))
     return merged
 
 

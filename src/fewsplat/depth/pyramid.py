@@ -22,11 +22,7 @@ T = TypeVar("T")
 
 COARSEST = 128
 """The first level's long side, to within a factor of 1.42."""
-_MATCHING = (
-    Effort(sweeps=8, draws=6),
-    Effort(sweeps=4, draws=3),
-    Effort(sweeps=2, draws=1),
-)  # first, middle, last
+_MATCHING = (Effort(sweeps=8, draws=6), Effort(sweeps=4, draws=3), Effort(sweeps=2, draws=1))  # first, middle, last
 _FILL_ROUNDS = 16, 8, 4
 _VERIFIED_SUPPORT = 0.3
 
@@ -42,17 +38,13 @@ class Pyramid:
     def __init__(self, photos: Sequence[Photo], seed: int) -> None:
         centres = np.array([photo.camera.centre for photo in photos])
         self._unit = float(np.linalg.norm(centres - centres.mean(0), axis=1).mean())  # keeps float32 near 1
-        self._photos = [
-            replace(photo, camera=photo.camera.rebased(centres[0], self._unit)) for photo in photos
-        ]
+        self._photos = [replace(photo, camera=photo.camera.rebased(centres[0], self._unit)) for photo in photos]
         self._cameras = [photo.camera for photo in self._photos]
         self._rng = np.random.default_rng(seed % 2**64)
         side = max(max(camera.width, camera.height) for camera in self._cameras)
         self._sides = [side / 2**k for k in range(max(0, round(np.log2(side / COARSEST))), -1, -1)]
         self._done = 0
-        self.plans = [
-            Plan.blind(self._cameras, view, others) for view, others in enumerate(elsewhere(photos))
-        ]
+        self.plans = [Plan.blind(self._cameras, view, others) for view, others in enumerate(elsewhere(photos))]
         self.planes = [None] * len(photos)
 
     def solve(self, long_side: float = np.inf) -> Self:

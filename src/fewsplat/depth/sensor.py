@@ -43,9 +43,7 @@ def with_sensor(
         if photo.name in readings and (sparse := placed(readings[photo.name], photo)).any():
             sensed[i] = complete(photo.pixels, sparse, method, aligned_prior(mono, photo, sparse, method))
     if not sensed:
-        raise InputError(
-            f"The sensor measured nothing in {listed(readings)}; give depth with positive values"
-        )
+        raise InputError(f"The sensor measured nothing in {listed(readings)}; give depth with positive values")
     priors = list(stereo or map(_unknown, photos))
     metres, unit = _metres_a_unit(sensed, priors), 1.0
     if solved and len(photos) > 1:
@@ -54,12 +52,8 @@ def with_sensor(
                 "The sensor's depth and the photos' own give no common scale; check that each depth file is "
                 "registered to its photo, or give cameras"
             )
-        photos = tuple(
-            replace(photo, camera=photo.camera.rebased(np.zeros(3), 1 / metres)) for photo in photos
-        )
-        capture = replace(
-            capture, photos=photos, points=None if capture.points is None else capture.points * metres
-        )
+        photos = tuple(replace(photo, camera=photo.camera.rebased(np.zeros(3), 1 / metres)) for photo in photos)
+        capture = replace(capture, photos=photos, points=None if capture.points is None else capture.points * metres)
         priors = [replace(prior, depth=prior.depth * np.float32(metres)) for prior in priors]
     elif metres is not None and max(metres, 1 / metres) > _OTHER_UNIT:
         unit = metres
@@ -72,9 +66,7 @@ def with_sensor(
         own = {photos[i].name: _log_ratios({i: each}, priors) - np.log(usual) for i, each in sensed.items()}
         gaps = {name: np.median(np.abs(ratios)) for name, ratios in own.items() if len(ratios)}
         if odd := [name for name, gap in gaps.items() if gap > np.log(_OTHER_UNIT)]:
-            log.warning(
-                "The sensor and stereo disagree on the scale of %s: a camera may be wrong", listed(odd)
-            )
+            log.warning("The sensor and stereo disagree on the scale of %s: a camera may be wrong", listed(odd))
     for i, (depth, measured) in sensed.items():
         priors[i] = _prior(photos[i], depth / np.float32(unit), measured)
     return capture, priors

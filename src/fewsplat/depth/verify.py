@@ -8,14 +8,7 @@ import numpy as np
 from fewsplat.depth.stereo.formulas import parallax, transfer
 from fewsplat.depth.stereo.level import MARGIN, Level
 from fewsplat.depth.stereo.plan import LINK_SIZE, SOURCE, Search
-from fewsplat.depth.stereo.window import (
-    WINDOW_FLOATS,
-    landing,
-    picture,
-    round_trip,
-    weigh_window,
-    window_cost,
-)
+from fewsplat.depth.stereo.window import WINDOW_FLOATS, landing, picture, round_trip, weigh_window, window_cost
 from fewsplat.geometry.arrays import Array
 from fewsplat.kernels.compiler import kernel
 from fewsplat.kernels.lanes import LANES, bits, floats, lane_index, maximum, minimum, where
@@ -115,9 +108,7 @@ def _check(
                 cost, beside = floats(0), floats(0)
                 for side in range(-1, 2):
                     slide = side * limits.slide / rate
-                    price = window_cost(
-                        quads, link, (x + xq * slide, y + yq * slide, ratio), gu, gv, window, grey
-                    )
+                    price = window_cost(quads, link, (x + xq * slide, y + yq * slide, ratio), gu, gv, window, grey)
                     if side == 0:
                         cost = price
                     else:

@@ -35,9 +35,7 @@ def _by_flow(scene: Scene, photo: Photo, camera: Camera) -> Camera:
     wanted, grid = cv2.cvtColor(photo.pixels, cv2.COLOR_RGB2GRAY), camera.pixel_centres()
     for _ in range(_FLOW_ROUNDS):
         render = scene.render(camera)
-        flow = tracker.calc(
-            cv2.cvtColor(render.pixels, cv2.COLOR_RGB2GRAY), wanted, np.zeros_like(grid, np.float32)
-        )
+        flow = tracker.calc(cv2.cvtColor(render.pixels, cv2.COLOR_RGB2GRAY), wanted, np.zeros_like(grid, np.float32))
         used = np.zeros(wanted.shape, bool)
         used[4::8, 4::8] = render.alpha[4::8, 4::8] > 0.9
         used &= True if photo.mask is None else photo.mask
@@ -45,12 +43,7 @@ def _by_flow(scene: Scene, photo: Photo, camera: Camera) -> Camera:
             break
         points = camera.posed(np.eye(4)).unproject(grid[used], render.depth[used])
         found, turn, shift, _ = cv2.solvePnPRansac(
-            points,
-            grid[used] + flow[used],
-            camera.intrinsics,
-            np.zeros(4),
-            iterationsCount=300,
-            reprojectionError=1.5,
+            points, grid[used] + flow[used], camera.intrinsics, np.zeros(4), iterationsCount=300, reprojectionError=1.5
         )
         if found:
             camera = camera.posed(rigid(from_axis_angle(turn[:, 0]), shift[:, 0]) @ camera.cam_from_world)

@@ -16,9 +16,7 @@ def carry(camera: Camera, true: Sequence[Camera], solved: Sequence[Camera]) -> C
     u, _, vt = np.linalg.svd(sum(s.rotation.T @ t.rotation for s, t in zip(solved, true, strict=True)))
     turn = u @ np.diag([1, 1, np.linalg.det(u @ vt)]) @ vt
     here, there = (np.array([c.centre for c in cameras]) for cameras in (true, solved))
-    scale = np.linalg.norm(there - there.mean(axis=0)) / max(
-        float(np.linalg.norm(here - here.mean(axis=0))), 1e-300
-    )
+    scale = np.linalg.norm(there - there.mean(axis=0)) / max(float(np.linalg.norm(here - here.mean(axis=0))), 1e-300)
     centre, rotation = (
         scale * turn @ (camera.centre - here.mean(axis=0)) + there.mean(axis=0),
         camera.rotation @ turn.T,

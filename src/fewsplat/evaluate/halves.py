@@ -19,9 +19,7 @@ def split(photo: Photo) -> tuple[Photo, Photo]:
     kept = np.ones(photo.pixels.shape[:2], bool) if photo.mask is None else photo.mask
     left = kept & (np.arange(kept.shape[1]) < kept.shape[1] // 2)
     if not (left.any() and (kept & ~left).any()):
-        raise InputError(
-            f"Half of {photo.name} is masked, and scoring needs both; choose others with --views"
-        )
+        raise InputError(f"Half of {photo.name} is masked, and scoring needs both; choose others with --views")
     return replace(photo, pixels=photo.pixels * left[..., None], mask=left), replace(photo, mask=kept & ~left)
 
 

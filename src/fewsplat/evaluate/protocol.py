@@ -34,9 +34,7 @@ def trials(
         raise InputError(
             f"Every photo in {source} was trained on; name some with --views, or fit on fewer with --views"
         )
-    size = max(
-        (max(shot.camera.width, shot.camera.height) for shot in scene.shots), default=CaptureSettings.size
-    )
+    size = max((max(shot.camera.width, shot.camera.height) for shot in scene.shots), default=CaptureSettings.size)
     return placed(
         scene,
         source,
@@ -47,20 +45,14 @@ def trials(
 
 
 def placed(
-    scene: Scene,
-    source: Path,
-    views: Sequence[str],
-    available: Sequence[str],
-    load: Callable[[Sequence[str]], Capture],
+    scene: Scene, source: Path, views: Sequence[str], available: Sequence[str], load: Callable[[Sequence[str]], Capture]
 ) -> tuple[list[Trial], dict[str, float]]:
     """As `trials`, for an input whose `available` stems `load` reads."""
     capture = load(views)
     if capture.posed and not scene.solved:
         return [Trial(photo, [scene.cameras.get(photo.stem, photo.camera)]) for photo in capture.photos], {}
     if not scene.shots:
-        raise InputError(
-            f"Neither {source} nor the scene has cameras; evaluate the fit's folder instead of its .ply"
-        )
+        raise InputError(f"Neither {source} nor the scene has cameras; evaluate the fit's folder instead of its .ply")
     shots = {shot.stem: shot for shot in scene.shots if shot.stem in available}
     known = load(list(shots)).photos if shots else ()
     if not capture.posed or len(known) < 2:
@@ -95,7 +87,9 @@ def _located(scene: Scene, photos: Sequence[Photo], trained: Capture) -> list[Tr
     shots = {shot.stem: shot for shot in scene.shots}
     lenses = {(photo.device, photo.pixels.shape): shots[photo.stem] for photo in trained.photos}
     photos = [
-        _through(photo, shot) if (shot := shots.get(photo.stem, lenses.get((photo.device, photo.pixels.shape)))) else photo
+        _through(photo, shot)
+        if (shot := shots.get(photo.stem, lenses.get((photo.device, photo.pixels.shape))))
+        else photo
         for photo in photos
     ]
     new = [photo for photo in photos if photo.stem not in shots]

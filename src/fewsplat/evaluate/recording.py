@@ -75,9 +75,7 @@ class Score:
             old_error, old_render, moved = self._before
             scores["flicker"] = float(np.abs(error - old_error)[kept].mean())
             if (resting := kept & ~moving & ~moved).any():
-                scores["shimmer"] = float(
-                    np.abs(render.astype(np.float32) - old_render)[resting].mean() / 255
-                )
+                scores["shimmer"] = float(np.abs(render.astype(np.float32) - old_render)[resting].mean() / 255)
         self.frames.append(scores)
         self._before = error, render, moving
 
@@ -105,9 +103,7 @@ def renders(scene: Scene, recording: Recording, cameras: Sequence[int]) -> Itera
         track, indices = recording.tracks[camera], recording.indices[camera, span]
         indices = indices[indices >= 0]
         if not len(indices):
-            raise InputError(
-                f"{track.feed.path} has no frame in the scene's time; give the recording it was fitted to"
-            )
+            raise InputError(f"{track.feed.path} has no frame in the scene's time; give the recording it was fitted to")
         score = Score(still_picture(track, indices))
         for time, photo in zip(recording.times[camera][indices], track.read(indices.tolist()), strict=True):
             time = min(max(time, 0), scene.frames - 1)

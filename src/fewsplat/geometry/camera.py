@@ -55,9 +55,7 @@ class Camera:
     def resized(self, width: int, height: int) -> Self:
         """The same view on another pixel grid."""
         x, y = width / self.width, height / self.height
-        return replace(
-            self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, cx=self.cx * x, cy=self.cy * y
-        )
+        return replace(self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, cx=self.cx * x, cy=self.cy * y)
 
     def rebased(self, origin: Array, unit: float = 1.0) -> Self:
         """The same view in a world whose points are `(X - origin) / unit`."""

@@ -20,6 +20,4 @@ def facing(normals: Array, along: Array) -> Array:
     lean = (a * x + b * y) / (1 + z) + c
     half = 0.5 * np.arctan2(b - y * lean, a - x * lean)  # the twist about the normal, after the shortest turn
     cos, sin, w = np.cos(half), np.sin(half), 1 + z
-    return (
-        np.stack([w * cos, x * sin - y * cos, x * cos + y * sin, w * sin], axis=1) / np.sqrt(2 * w)[:, None]
-    )
+    return np.stack([w * cos, x * sin - y * cos, x * cos + y * sin, w * sin], axis=1) / np.sqrt(2 * w)[:, None]

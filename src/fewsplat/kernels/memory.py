@@ -38,9 +38,7 @@ def _lanes_of(memory: Any) -> LaneType:
 
 
 def _start(context: Any, builder: Any, kind: Any, memory: Any) -> Any:
-    return (
-        context.make_array(kind)(context, builder, memory).data if isinstance(kind, types.Array) else memory
-    )
+    return context.make_array(kind)(context, builder, memory).data if isinstance(kind, types.Array) else memory
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, element: Any) -> Any:
@@ -91,9 +89,7 @@ def gather(_: Any, memory: Any, offsets: Any) -> Any:
         pointers.type = ir.VectorType(INT.as_pointer(), LANES)  # llvmlite takes any index for a scalar
         everywhere = MASKS([1] * LANES)
         name = "llvm.masked.gather.v16i32.v16p0"
-        return builder.bitcast(
-            call(builder, name, INTS, pointers, INT(4), everywhere, INTS(None)), kind.vector
-        )
+        return builder.bitcast(call(builder, name, INTS, pointers, INT(4), everywhere, INTS(None)), kind.vector)
 
     return kind(memory, i32x16), generate
 

@@ -51,9 +51,7 @@ def totals(_: Any, source: Any) -> Any:
         rows = [builder.load(_row(builder, values[0], stride, i), align=4) for i in range(LANES)]
         while len(rows) > 1:
             rows = [
-                builder.fadd(
-                    builder.shuffle_vector(x, y, even), builder.shuffle_vector(x, y, odd), flags=["nsz"]
-                )
+                builder.fadd(builder.shuffle_vector(x, y, even), builder.shuffle_vector(x, y, odd), flags=["nsz"])
                 for x, y in zip(rows[::2], rows[1::2], strict=True)
             ]
         return rows[0]

@@ -35,9 +35,7 @@ class Graph:
         self.tried: set[tuple[Matcher, Key]] = set()
         features = in_parallel(self.quick.features, self.pictures, "Finding features")
         few = len(photos) <= _PARTNERS + 1
-        self.likeness = (
-            np.zeros((len(photos),) * 2) if few else likeness([f.descriptors for f in features], seed)
-        )
+        self.likeness = np.zeros((len(photos),) * 2) if few else likeness([f.descriptors for f in features], seed)
 
     def likely(self) -> set[Key]:
         """The pairs to try first; their number is linear in the pictures."""
@@ -76,9 +74,7 @@ def groups(count: int, keys: Iterable[Key]) -> list[list[int]]:
     labels = np.arange(count)
     for i, j in keys:
         labels[labels == max(labels[i], labels[j])] = min(labels[i], labels[j])
-    return sorted(
-        (np.flatnonzero(labels == label).tolist() for label in np.unique(labels)), key=len, reverse=True
-    )
+    return sorted((np.flatnonzero(labels == label).tolist() for label in np.unique(labels)), key=len, reverse=True)
 
 
 def in_parallel(function: Callable[[A], B], items: Sequence[A], label: str) -> list[B]:

@@ -33,8 +33,7 @@ def load_matcher(name: str) -> Matcher:
     except (OSError, ValueError, RuntimeError) as error:
         cause = str(error).strip().splitlines()[0]
         raise InputError(
-            f"The matcher {name} cannot be loaded ({cause}); "
-            "give sift, or an EfficientLoFTR model's hub name or folder"
+            f"The matcher {name} cannot be loaded ({cause}); give sift, or an EfficientLoFTR model's hub name or folder"
         ) from error
     one_at_a_time = threading.Lock()
 
@@ -45,20 +44,14 @@ def load_matcher(name: str) -> Matcher:
             for p, z in zip((first, second), zooms, strict=True)
         ]
         height, width = -(-np.maximum(*(grey.shape for grey in greys)) // 32) * 32
-        padded = np.stack(
-            [np.pad(grey, ((0, height - len(grey)), (0, width - grey.shape[1]))) for grey in greys]
-        )
+        padded = np.stack([np.pad(grey, ((0, height - len(grey)), (0, width - grey.shape[1]))) for grey in greys])
         with one_at_a_time, torch.inference_mode():
-            output = model(
-                torch.from_numpy(padded / np.float32(255))[None, :, None].expand(-1, -1, 3, -1, -1)
-            )
+            output = model(torch.from_numpy(padded / np.float32(255))[None, :, None].expand(-1, -1, 3, -1, -1))
         # Row 1 holds, for each cell of the first picture, its cell in the second. The two rows' keypoints
         # are not in corresponding order, and patch alignment refines positions, so only cells are used.
         partners, scores = output.matches[0, 1].numpy(), output.matching_scores[0, 1].numpy()
         cells = np.argsort(-scores, kind="stable")[: min(_MOST, int((partners >= 0).sum()))]
-        return from_positions(
-            _positions(cells, width) / zooms[0], _positions(partners[cells], width) / zooms[1]
-        )
+        return from_positions(_positions(cells, width) / zooms[0], _positions(partners[cells], width) / zooms[1])
 
     return match
 

@@ -103,7 +103,10 @@ def thinned(count: int, most: int) -> Array:
 def fundamental(first: Array, second: Array, pixels: float) -> Array:
     """By RANSAC; NaN if there is none."""
     every = thinned(len(first), 600)
-    matrix = cv2.findFundamentalMat(first[every], second[every], cv2.USAC_DEFAULT, pixels, 0.999, 2000)[0]
+    try:
+        matrix = cv2.findFundamentalMat(first[every], second[every], cv2.USAC_DEFAULT, pixels, 0.999, 2000)[0]
+    except cv2.error:  # on some degenerate matches it asserts, where on others it finds nothing
+        matrix = None
     if matrix is None:  # one homography maps every match, and any epipole will do
         homography = cv2.findHomography(first[every], second[every], cv2.RANSAC, pixels)[0]
         return np.full((3, 3), np.nan) if homography is None else np.cross((1, 0, 0), homography, axis=0)

@@ -40,9 +40,7 @@ def pyramid(grey: Array) -> Pyramid:
     while len(pictures) < _LEVELS:
         pictures.append(cv2.pyrDown(pictures[-1]))
     padded = (np.pad(picture, (0, 1), "edge") for picture in pictures)
-    blocks = [
-        cv2.merge([p[:-1, :-1], p[:-1, 1:], p[1:, :-1], p[1:, 1:]]).view(np.int32).ravel() for p in padded
-    ]
+    blocks = [cv2.merge([p[:-1, :-1], p[:-1, 1:], p[1:, :-1], p[1:, 1:]]).view(np.int32).ravel() for p in padded]
     starts = np.cumsum([0] + [len(level) for level in blocks[:-1]])
     table = [(start, *picture.shape[::-1]) for start, picture in zip(starts, pictures, strict=True)]
     return Pyramid(np.concatenate(blocks), np.array(table, np.int32))
@@ -152,14 +150,7 @@ def _align(source: Pyramid, target: Pyramid, x: float, y: float, step: float, ma
     # Neighbouring samples share their errors, so the residual counts as only a few independent ones.
     noise = energy * (1.002 - score * score) / 24
     xx, xy, yy = noise * inverse[0], noise * inverse[1], noise * inverse[7]
-    match[0], match[1], match[2], match[3], match[4], match[5] = (
-        px,
-        py,
-        a / step,
-        b / step,
-        c / step,
-        d / step,
-    )
+    match[0], match[1], match[2], match[3], match[4], match[5] = (px, py, a / step, b / step, c / step, d / step)
     match[COVARIANCE] = a * a * xx + 2 * a * b * xy + b * b * yy
     match[COVARIANCE + 1] = match[COVARIANCE + 2] = a * c * xx + (a * d + b * c) * xy + b * d * yy
     match[COVARIANCE + 3] = c * c * xx + 2 * c * d * xy + d * d * yy
@@ -184,9 +175,7 @@ def _settle(source: Pyramid, target: Pyramid, x: float, y: float, match: Any) ->
     for i in range(COLUMNS):
         fine[i] = match[i]
     _align(source, target, x, y, step, fine)
-    if fine[SCORE] > _LEAST_SCORE and (fine[0] - match[0]) ** 2 + (fine[1] - match[1]) ** 2 < 9 * max(
-        area, 1
-    ):
+    if fine[SCORE] > _LEAST_SCORE and (fine[0] - match[0]) ** 2 + (fine[1] - match[1]) ** 2 < 9 * max(area, 1):
         for i in range(COLUMNS):
             match[i] = fine[i]
     elif match[SCORE] < _LEAST_COARSE_SCORE:
@@ -197,9 +186,7 @@ def _settle(source: Pyramid, target: Pyramid, x: float, y: float, match: Any) ->
 def settle(source: Pyramid, target: Pyramid, starts: Array, matches: Array) -> None:
     """Refine rough `matches` (N, COLUMNS) of the source's positions `starts` (N, 2), in place."""
     for i in range(len(starts)):
-        _settle(
-            source, target, np.float64(starts[i, 0]), np.float64(starts[i, 1]), pointer(matches, i * COLUMNS)
-        )
+        _settle(source, target, np.float64(starts[i, 0]), np.float64(starts[i, 1]), pointer(matches, i * COLUMNS))
 
 
 @kernel

@@ -48,10 +48,7 @@ class Picture:
         cells = corners[: rows * cell, : columns * cell].reshape(rows, cell, columns, cell)
         # Without a cell's rim, two neighbours cannot both take the corner between them.
         inner = cells[:, 2:-2, :, 2:-2].transpose(0, 2, 1, 3).reshape(rows * columns, -1)
-        (row, column), (y, x) = (
-            np.divmod(np.arange(len(inner)), columns),
-            np.divmod(inner.argmax(1), cell - 4),
-        )
+        (row, column), (y, x) = (np.divmod(np.arange(len(inner)), columns), np.divmod(inner.argmax(1), cell - 4))
         anchors = np.stack([column * cell + x, row * cell + y], axis=1) + 2.5
         return np.where(inner.max(axis=1, keepdims=True) > 1e-6, anchors, np.nan).astype(np.float32)
 

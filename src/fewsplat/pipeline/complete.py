@@ -45,9 +45,7 @@ def complete_depth(
         return _complete_folder(completer, photo, given, target)
     if target:
         if target.suffix.lower() not in (".npy", ".png"):
-            raise InputError(
-                f"-o {target} is of no known kind; end it in .npy for metres or .png for millimetres"
-            )
+            raise InputError(f"-o {target} is of no known kind; end it in .npy for metres or .png for millimetres")
         _require_writable(target, *(each for each in (photo, given) if isinstance(each, Path)))
     depth = completer(*completer.read(photo, given))
     if not depth.any():
@@ -70,9 +68,7 @@ def train_completion(data: str | Path, output: str | Path, **options: Any) -> li
         try:
             read_weights(target)
         except InputError:
-            raise InputError(
-                f"-o {target} exists and is not a completion network; give another path"
-            ) from None
+            raise InputError(f"-o {target} exists and is not a completion network; give another path") from None
     from fewsplat.depth.completion.learn import examples, folders, loop
 
     if str(data) == "procedural" and not Path(data).exists():
@@ -95,9 +91,7 @@ class _Completer:
         elif image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
             raise InputError(f"The image is {image.shape} {image.dtype}; give (H, W, 3) uint8 RGB")
         else:
-            photo = Photo(
-                "image", np.ascontiguousarray(image), guessed_camera((image.shape[1], image.shape[0]))
-            )
+            photo = Photo("image", np.ascontiguousarray(image), guessed_camera((image.shape[1], image.shape[0])))
         return photo, placed(read_sensor(given, photo, self.settings), photo)
 
     def __call__(self, photo: Photo, sparse: Array) -> Array:
@@ -108,9 +102,7 @@ class _Completer:
         return depth if photo.mask is None else depth * photo.mask
 
 
-def _complete_folder(
-    completer: _Completer, images: Path, depths: Path, target: Path | None
-) -> dict[str, Any]:
+def _complete_folder(completer: _Completer, images: Path, depths: Path, target: Path | None) -> dict[str, Any]:
     if not (photos := find_photos(images)):
         raise InputError(f"{images} holds no photos; give a photo, or a folder of them")
     given = find_depth_files(list(photos), depths)
@@ -132,9 +124,7 @@ def _complete_folder(
         return {stem(name): depth for name, depth in results()}
     # Only millimetres are sure to fit a PNG again.
     in_mm = completer.settings.metres_a_count() in (None, 0.001)
-    names = {
-        n: stem(n) + (".png" if in_mm and p.suffix.lower() == ".png" else ".npy") for n, p in given.items()
-    }
+    names = {n: stem(n) + (".png" if in_mm and p.suffix.lower() == ".png" else ".npy") for n, p in given.items()}
     if target.exists() and any(target.samefile(path.parent) for path in (*given.values(), *photos.values())):
         raise InputError(f"-o {target} holds the input, which is never written to; give another folder")
     with Output(target, names.values(), images).writing() as folder:
@@ -165,11 +155,5 @@ def _write(draft: Path, depth: Array, target: Path) -> None:
         return
     millimetres = np.rint(depth * 1000)
     if far := np.count_nonzero(millimetres > _MOST_MM):
-        log.warning(
-            "%d pixels of %s are beyond a PNG's 65.5 m, and written as unknown; a .npy holds them",
-            far,
-            target,
-        )
-    draft.write_bytes(
-        cv2.imencode(".png", (millimetres * (millimetres <= _MOST_MM)).astype(np.uint16))[1].data
-    )
+        log.warning("%d pixels of %s are beyond a PNG's 65.5 m, and written as unknown; a .npy holds them", far, target)
+    draft.write_bytes(cv2.imencode(".png", (millimetres * (millimetres <= _MOST_MM)).astype(np.uint16))[1].data)

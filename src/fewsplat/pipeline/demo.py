@@ -35,9 +35,7 @@ def demo(output: str | Path = "out/demo") -> Scene:
     render(scene, output)
 
     known = np.isfinite(disparity)
-    ratios = (
-        scene.render(photos[0].camera).depth[known] * (disparity[known] + _CX_SHIFT) / (_FOCAL * _BASELINE)
-    )
+    ratios = scene.render(photos[0].camera).depth[known] * (disparity[known] + _CX_SHIFT) / (_FOCAL * _BASELINE)
     share = 100 * np.mean(np.abs(ratios - 1) < 0.03)
     logging.getLogger(__name__).info("%.0f%% of the splat's depth is within 3%% of the measured depth", share)
     return scene

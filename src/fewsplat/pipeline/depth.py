@@ -33,9 +33,7 @@ class DepthMap:
     normal: Array  # (H, W, 3) float32
 
 
-def estimate_depth(
-    input: str | Path, output: str | Path | None = None, **options: Any
-) -> dict[str, DepthMap]:
+def estimate_depth(input: str | Path, output: str | Path | None = None, **options: Any) -> dict[str, DepthMap]:
     """Depth for each photo by stem, written to `output` with a fused point cloud if that is given.
 
     The options are the command line's, with underscores: see `DepthOptions`.
@@ -45,15 +43,11 @@ def estimate_depth(
     with Journal() as journal:
         geometry = find_geometry(source, settings, journal, out.state if out else None)
         if geometry.recording:
-            logging.getLogger(__name__).warning(
-                "%s is a recording: this is the depth of its background", source
-            )
+            logging.getLogger(__name__).warning("%s is a recording: this is the depth of its background", source)
         if out:
             with out.writing() as folder:
                 _write(folder, geometry, journal)
-            logging.getLogger(__name__).info(
-                "Wrote %d depth maps to %s", len(geometry.priors), out.folder / "depth"
-            )
+            logging.getLogger(__name__).info("Wrote %d depth maps to %s", len(geometry.priors), out.folder / "depth")
     pairs = zip(geometry.capture.photos, geometry.priors, strict=True)
     return {p.stem: DepthMap(p.camera, p.pixels, d.depth, d.trust, d.normal) for p, d in pairs}
 
@@ -70,8 +64,6 @@ def _write(folder: Path, geometry: Geometry, journal: Journal) -> None:
         write_points(folder / "points.ply", points - offset, normals, colours, offset)
         write_model(folder / "sparse/0", photos)
     report = {"points": len(points), "offset": offset.tolist()} | geometry.facts(journal)
-    sections = (
-        (photo.name, {"photo": photo.pixels} | geometry.pictures(i)) for i, photo in enumerate(photos)
-    )
+    sections = ((photo.name, {"photo": photo.pixels} | geometry.pictures(i)) for i, photo in enumerate(photos))
     write_report(folder / "report.html", report, photos, priors, sections)
     write_json(folder / "report.json", report)

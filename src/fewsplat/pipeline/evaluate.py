@@ -53,9 +53,7 @@ def eval(
         if not trained and (align_poses or scene.solved or trial.guessed):
             camera, aligned = align_lit(scene, fitted, trial.starts), True
         camera = camera.resized(photo.camera.width, photo.camera.height)
-        renders.append(
-            render_like(scene, replace(fitted, camera=camera)) if halves else scene.render(camera).pixels
-        )
+        renders.append(render_like(scene, replace(fitted, camera=camera)) if halves else scene.render(camera).pixels)
         pair = renders[-1], photo.pixels, scored.mask
         scores[photo.stem] = {
             "psnr": psnr(*pair),

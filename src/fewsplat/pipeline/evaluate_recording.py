@@ -13,12 +13,7 @@ from fewsplat.scene.scene import Scene
 
 
 def eval_recording(
-    scene: Scene,
-    source: Path,
-    output: str | Path | None,
-    views: Sequence[str],
-    masks: Path | None,
-    align: bool,
+    scene: Scene, source: Path, output: str | Path | None, views: Sequence[str], masks: Path | None, align: bool
 ) -> dict[str, Any]:
     """Every frame is scored, and each camera's first render is written."""
     recording, cameras, facts = trial_recording(scene, source, views, masks, align)
@@ -50,13 +45,6 @@ def eval_recording(
     frames = sum(len(score.frames) for score in scores.values())
     logging.getLogger(__name__).info(
         "PSNR %.2f dB%s, SSIM %.4f over %d frames of %d cameras; poses %saligned against the test frames",
-        *(
-            metrics["psnr"],
-            moving,
-            metrics["ssim"],
-            frames,
-            len(scores),
-            "" if facts["aligned_test_poses"] else "not ",
-        ),
+        *(metrics["psnr"], moving, metrics["ssim"], frames, len(scores), "" if facts["aligned_test_poses"] else "not "),
     )
     return metrics

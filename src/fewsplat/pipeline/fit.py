@@ -43,9 +43,7 @@ def fit(input: str | Path, output: str | Path | None = None, *, view: bool = Fal
     """
     settings, source = FitOptions(**options), Path(input)
     if settings.lighting != "none" and find_feeds(source):
-        raise InputError(
-            f"{source} is a moving scene, which --lighting does not take; give a folder of photos"
-        )
+        raise InputError(f"{source} is a moving scene, which --lighting does not take; give a folder of photos")
     out = None if output is None else Output(output, _FILES, source)
     viewer = open_viewer(out.folder if out else Path()) if view else None
     with viewer or nullcontext(), Journal() as journal:
@@ -63,18 +61,12 @@ def fit(input: str | Path, output: str | Path | None = None, *, view: bool = Fal
             trainer = train if settings.lighting == "none" else train_lit
             scene, losses = trainer(geometry.capture, geometry.priors, settings, checkpoint, watch)
         if geometry.recording:
-            scene, more = with_motion(
-                scene, geometry, replace(settings, steps=motion_steps), checkpoint, journal
-            )
+            scene, more = with_motion(scene, geometry, replace(settings, steps=motion_steps), checkpoint, journal)
             losses += more
-        shots = (
-            replace(s, source=p.source) for s, p in zip(scene.shots, geometry.capture.photos, strict=True)
-        )
+        shots = (replace(s, source=p.source) for s, p in zip(scene.shots, geometry.capture.photos, strict=True))
         scene = replace(scene, solved=geometry.solved, shots=tuple(shots))
         if scene.origin.any():
-            log.warning(
-                "Positions are too far from zero for float32, and are stored less the offset %s", scene.origin
-            )
+            log.warning("Positions are too far from zero for float32, and are stored less the offset %s", scene.origin)
         if out:
             with out.writing() as folder:
                 write_previews(folder / PREVIEWS_FILE, previews)
@@ -108,9 +100,7 @@ def _write(folder: Path, scene: Scene, geometry: Geometry, losses: list[float], 
             .astype(np.uint8)
             for s in scene.shots
         ]
-        scores = [
-            psnr(render, photo.pixels, photo.mask) for render, photo in zip(renders, photos, strict=True)
-        ]
+        scores = [psnr(render, photo.pixels, photo.mask) for render, photo in zip(renders, photos, strict=True)]
     # With lighting, crowds and clouds are left out on purpose, and lower the scores.
     if (
         losses
@@ -132,9 +122,7 @@ def _write(folder: Path, scene: Scene, geometry: Geometry, losses: list[float], 
         for i, photo in enumerate(photos):
             yield (
                 f"{photo.name}: {scores[i]:.1f} dB",
-                {"photo": photo.pixels, "render": renders[i]}
-                | component_pictures(scene, i)
-                | geometry.pictures(i),
+                {"photo": photo.pixels, "render": renders[i]} | component_pictures(scene, i) | geometry.pictures(i),
             )
 
     write_report(folder / "report.html", report, photos, geometry.priors, sections(), losses)

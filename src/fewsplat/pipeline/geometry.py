@@ -42,9 +42,7 @@ class Geometry:
             "size": max(max(photo.pixels.shape[:2]) for photo in self.capture.photos),
             "cameras": "solved" if self.solved else "given",
             "mono": self.mono,
-            "photos": [
-                {"name": p.name, "verified": v} for p, v in zip(self.capture.photos, verified, strict=True)
-            ],
+            "photos": [{"name": p.name, "verified": v} for p, v in zip(self.capture.photos, verified, strict=True)],
             "seconds": journal.seconds,
             "warnings": journal.warnings,
         }
@@ -55,9 +53,7 @@ class Geometry:
         return {"depth": depth_picture(prior.depth), "normals": normals, "trust": trust_picture(prior.trust)}
 
 
-def find_geometry(
-    source: Path, options: DepthOptions, journal: Journal, state: Path | None = None
-) -> Geometry:
+def find_geometry(source: Path, options: DepthOptions, journal: Journal, state: Path | None = None) -> Geometry:
     """Finished stages are kept in the folder `state`, and taken from there while their inputs stay the same."""
     with journal.stage("capture"):
         recording = open_recording(source, options) if find_feeds(source) else None
@@ -90,9 +86,7 @@ def find_geometry(
         elif not solved:
             check_cameras(capture)
         elif not (readings and len(capture.photos) == 1):
-            capture = remembered(state and state / "cameras.safetensors", capture, inputs, journal, cameras)[
-                0
-            ]
+            capture = remembered(state and state / "cameras.safetensors", capture, inputs, journal, cameras)[0]
     with journal.stage("depth"):
         capture = background(recording, options) if recording else capture
         capture, priors = remembered(state and state / "depth.safetensors", capture, inputs, journal, depth)

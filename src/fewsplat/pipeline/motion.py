@@ -47,8 +47,7 @@ def motion_facts(scene: Scene, recording: Recording) -> dict[str, Any]:
     """For report.json."""
     assert scene.motion is not None
     starts = {
-        t.feed.stem: round(float(times[0]), 2)
-        for t, times in zip(recording.tracks, recording.times, strict=True)
+        t.feed.stem: round(float(times[0]), 2) for t, times in zip(recording.tracks, recording.times, strict=True)
     }
     return {
         "gaussians": len(scene.gaussians) + scene.motion.count,

@@ -26,9 +26,9 @@ class DepthOptions(SensorSettings, DepthSettings, PoseSettings, CaptureSettings)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where to compute."""
     mono: str | None = None
-    """A monocular depth model's hub name or folder, a folder of its maps, or none. By default Depth Anything V2 Small."""
+    """A depth model's hub name or folder, a folder of its maps, or none. By default Depth Anything V2 Small."""
     sensor_depth: Path | None = None
-    """A folder with a sensor's depth for each photo (a.png, a.npy or a.bin for a.jpg). By default, what transforms.json names."""
+    """A folder of sensor depth (a.png, a.npy or a.bin for a.jpg). By default, what transforms.json names."""
     seed: int = 0
     """Seed of every random choice."""
 
@@ -36,18 +36,14 @@ class DepthOptions(SensorSettings, DepthSettings, PoseSettings, CaptureSettings)
         if self.quality not in PRESETS:
             raise InputError(f"--quality {self.quality} is unknown; choose draft, good or best")
         if self.device not in ("auto", "cpu"):
-            raise InputError(
-                f"--device {self.device} is not available: fewsplat runs on the CPU; use --device cpu"
-            )
+            raise InputError(f"--device {self.device} is not available: fewsplat runs on the CPU; use --device cpu")
         if self.seed < 0:
             raise InputError(f"--seed {self.seed} is negative; give 0 or more")
         if self.size is None:
             object.__setattr__(self, "size", PRESETS[self.quality][0])
         elif self.size > MAX_SIZE:
             raise InputError(f"--size {self.size} is over the limit; give at most {MAX_SIZE}")
-        object.__setattr__(
-            self, "views", (self.views,) if isinstance(self.views, str) else tuple(self.views or ())
-        )
+        object.__setattr__(self, "views", (self.views,) if isinstance(self.views, str) else tuple(self.views or ()))
 
 
 @dataclass(frozen=True)
@@ -81,6 +77,4 @@ class LightOptions:
         if self.blend is not None and not (0 <= self.blend <= 1 and self.to_light):
             raise InputError(f"--blend {self.blend} cannot be used; give 0 to 1, along with --to-light")
         if self.component not in (None, "reflectance", "visibility", "sun", "sky"):
-            raise InputError(
-                f"--component {self.component} is unknown; choose reflectance, visibility, sun or sky"
-            )
+            raise InputError(f"--component {self.component} is unknown; choose reflectance, visibility, sun or sky")

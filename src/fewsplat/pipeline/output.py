@@ -29,9 +29,7 @@ class Output:
         self._ledger = self.state / "written.json"
         if source and self.folder.exists() and source.exists() and self.folder.samefile(source):
             raise InputError(f"-o {folder} is the input, which is never written to; give another folder")
-        nearest = next(
-            path for path in (self.folder, *self.folder.absolute().parents) if os.path.lexists(path)
-        )
+        nearest = next(path for path in (self.folder, *self.folder.absolute().parents) if os.path.lexists(path))
         if not nearest.is_dir():
             raise InputError(f"-o {folder} cannot be made: {nearest} is not a folder; give another path")
         if not os.access(nearest, os.W_OK | os.X_OK):
@@ -41,9 +39,7 @@ class Output:
             raise InputError(
                 f"-o {folder} holds a {min(foreign)} that fewsplat did not write; move it, or give another folder"
             )
-        if source and any(
-            source.resolve().is_relative_to((self.folder / name).resolve()) for name in self._names
-        ):
+        if source and any(source.resolve().is_relative_to((self.folder / name).resolve()) for name in self._names):
             raise InputError(f"-o {folder} would replace the input {source}; give another folder")
 
     def _ours(self) -> set[str]:

@@ -25,9 +25,7 @@ def open_recording(source: Path, options: DepthOptions) -> Recording:
     if options.sensor_depth:
         raise InputError(f"--sensor-depth is for photos, and {source} is a recording; leave it out")
     if options.mono and Path(options.mono).is_dir() and not Path(options.mono, "config.json").is_file():
-        raise InputError(
-            f"--mono {options.mono} has a map per photo, and {source} is a recording; name a model"
-        )
+        raise InputError(f"--mono {options.mono} has a map per photo, and {source} is a recording; name a model")
     recording = load_recording(source, options)
     if len(recording.tracks) < 2:
         raise InputError(f"--views names one camera of {source}, and depth needs two; name another")
@@ -37,9 +35,7 @@ def open_recording(source: Path, options: DepthOptions) -> Recording:
 def settled(recording: Recording, options: DepthOptions) -> Recording:
     """The cameras that can be used, posed and on one clock."""
     if recording.posed:
-        early = [
-            next(t.read([min(10, len(t.times) // 2)])) for t in recording.tracks
-        ]  # the first may be black
+        early = [next(t.read([min(10, len(t.times) // 2)])) for t in recording.tracks]  # the first may be black
         check_cameras(Capture(tuple(early), posed=True))
         usable = {photo.name for photo in fit_for_matching(early)}
         recording = synchronised(

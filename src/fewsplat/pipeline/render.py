@@ -48,7 +48,5 @@ def render(
     else:
         raise InputError("This scene has no cameras to fly between; pass --cameras with a COLMAP model")
     files = [Path(output, name) for name in names]
-    logging.getLogger(__name__).info(
-        "Wrote %s", files[0] if len(files) == 1 else f"{len(files)} pictures to {output}"
-    )
+    logging.getLogger(__name__).info("Wrote %s", files[0] if len(files) == 1 else f"{len(files)} pictures to {output}")
     return files

@@ -32,11 +32,7 @@ def read_readings(source: Path, capture: Capture, options: DepthOptions) -> dict
 
 
 def sensor_geometry(
-    capture: Capture,
-    readings: dict[str, Array],
-    solved: bool,
-    options: DepthOptions,
-    mono: MonoSource | None = None,
+    capture: Capture, readings: dict[str, Array], solved: bool, options: DepthOptions, mono: MonoSource | None = None
 ) -> tuple[Capture, list[DepthPrior]]:
     """Stereo runs too: it relates the cameras' unit to metres, and serves the photos that have no reading."""
     from fewsplat.depth.sensor import with_sensor
@@ -48,7 +44,5 @@ def sensor_geometry(
         except InputError as error:
             log.warning("Depth is from the sensor alone, since stereo fails: %s", error)
     elif solved and not first.focal_from_exif:
-        log.warning(
-            "%s has no camera: depth is measured, but widths rest on a guessed focal length", first.name
-        )
+        log.warning("%s has no camera: depth is measured, but widths rest on a guessed focal length", first.name)
     return with_sensor(capture, stereo, readings, solved, mono)

@@ -28,9 +28,7 @@ def digest(parts: Iterable[object]) -> str:
     total = hashlib.sha256()
     for part in parts:
         if isinstance(part, Path):
-            files = sorted(
-                path for path in (part, *part.rglob("*")) if path.is_file() and path.suffix != ".pyc"
-            )
+            files = sorted(path for path in (part, *part.rglob("*")) if path.is_file() and path.suffix != ".pyc")
             part = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
         total.update(np.ascontiguousarray(part).data if isinstance(part, np.ndarray) else repr(part).encode())
     return total.hexdigest()[:16]
@@ -45,11 +43,7 @@ def contents(capture: Capture) -> list[object]:
 
 
 def remembered(
-    file: Path | None,
-    capture: Capture,
-    inputs: Iterable[object],
-    journal: Journal,
-    stage: Callable[[], Result],
+    file: Path | None, capture: Capture, inputs: Iterable[object], journal: Journal, stage: Callable[[], Result]
 ) -> Result:
     """What `stage` makes of `capture`: read from `file` if that was made from the same `inputs` by the same code."""
     if file is None:
@@ -68,9 +62,7 @@ def remembered(
         for photo in result.photos
     }
     about = {"key": key, "cameras": cameras, "priors": len(priors), "warnings": journal.warnings[earlier:]}
-    write_tensors(
-        file, FORMAT_VERSION, arrays | ({} if result.points is None else {"points": result.points}), about
-    )
+    write_tensors(file, FORMAT_VERSION, arrays | ({} if result.points is None else {"points": result.points}), about)
     return result, priors
 
 
@@ -88,10 +80,6 @@ def _read(file: Path, key: str, capture: Capture) -> Result | None:
     for name, (lens, bend) in about["cameras"].items():
         photo, camera = by_name[name], Camera(**lens)
         distortion = Distortion(bend["model"], tuple(bend["coefficients"]))
-        photos.append(
-            replace(photo, camera=camera) if capture.posed else with_camera(photo, camera, distortion)
-        )
-    priors = [
-        DepthPrior(*(arrays[f"{i}.{f.name}"] for f in fields(DepthPrior))) for i in range(about["priors"])
-    ]
+        photos.append(replace(photo, camera=camera) if capture.posed else with_camera(photo, camera, distortion))
+    priors = [DepthPrior(*(arrays[f"{i}.{f.name}"] for f in fields(DepthPrior))) for i in range(about["priors"])]
     return Capture(tuple(photos), True, arrays.get("points")), priors

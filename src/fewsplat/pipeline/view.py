@@ -30,5 +30,7 @@ def open_viewer(folder: Path, port: int = 8080) -> "Viewer":
     try:
         from fewsplat.viewer.app import Viewer
     except ModuleNotFoundError as error:
-        raise InputError(f'The viewer needs {error.name}; in your clone of fewsplat, run: pip install ".[viewer]"') from error
+        raise InputError(
+            f'The viewer needs {error.name}; in your clone of fewsplat, run: pip install ".[viewer]"'
+        ) from error
     return Viewer(folder, port)

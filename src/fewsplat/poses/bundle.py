@@ -143,10 +143,7 @@ class State:
             columns = (photos[:, None] * WIDTH + np.arange(WIDTH)).ravel()
             coupling, block = np.zeros((own.stop - own.start, len(columns))), np.zeros((len(columns),) * 2)
             for n, (_, _, run) in enumerate(links, 1):
-                local, flat = (
-                    np.r_[:WIDTH, n * WIDTH : (n + 1) * WIDTH],
-                    rows[..., run].reshape(len(rows), -1),
-                )
+                local, flat = (np.r_[:WIDTH, n * WIDTH : (n + 1) * WIDTH], rows[..., run].reshape(len(rows), -1))
                 products, where = flat @ flat.T, tracks.track[run] - own.start
                 block[local[:, None], local] += products[:-2, :-2]
                 gradient[columns[local]] += products[:-2, -1]
@@ -170,8 +167,7 @@ class State:
         """How far the cost would fall if it were quadratic, and the lenses had this prior."""
         hessian, gradient = self.equations(_LEAST_DAMPING, precision)
         return float(
-            gradient @ np.linalg.solve(hessian, gradient)
-            + self.offsets @ (self.precision - precision) @ self.offsets
+            gradient @ np.linalg.solve(hessian, gradient) + self.offsets @ (self.precision - precision) @ self.offsets
         )
 
     def moved(self, damping: float) -> "State":
@@ -182,9 +178,7 @@ class State:
             depth_steps[own] -= coupling @ step[columns]
         step = step.reshape(-1, WIDTH)
         share = 1 / max(1, np.abs(step[:, [0, 1, 2, LENS + LOG_FOCAL]]).max() / _LONGEST_STEP)
-        poses = {
-            i: _moved_pose(pose, share * step[i], self.distances[i]) for i, pose in self.model.poses.items()
-        }
+        poses = {i: _moved_pose(pose, share * step[i], self.distances[i]) for i, pose in self.model.poses.items()}
         model = replace(self.model, poses=poses, lenses=self.model.lenses + share * step[:, LENS:])
         sight, nearness = Sight(model, tracks), self.nearness + share * depth_steps[tracks.track]
         slope, error = depth_slopes(sight, nearness)
@@ -213,9 +207,7 @@ class State:
             partner * WIDTH + np.arange(3, 6),
         )
         baseline = self.model.camera(partner).centre - self.model.camera(root).centre
-        hessian[centre[:, None], centre] += (
-            1e8 * np.outer(baseline, baseline) / (baseline @ baseline + 1e-9) ** 2
-        )
+        hessian[centre[:, None], centre] += 1e8 * np.outer(baseline, baseline) / (baseline @ baseline + 1e-9) ** 2
         hessian[held, held] *= 1e9
         count, doubt = len(self.model.lenses), np.full(len(self.model.lenses), np.inf)
         covariances = np.einsum("iaib->iab", np.linalg.inv(hessian).reshape(count, WIDTH, count, WIDTH))

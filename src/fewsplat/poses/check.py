@@ -32,15 +32,9 @@ _GAIN = 0.5
 _NEGATE = np.diag([1.0, -1, -1, 1])
 _MISTAKES = {
     "they are camera-to-world where world-to-camera is expected, or the reverse; invert them": np.linalg.inv,
-    "their y and z axes are negated, as between OpenGL and OpenCV; negate those axes": lambda pose: (
-        _NEGATE @ pose
-    ),
-    "they are inverted, and their y and z axes negated; undo both": lambda pose: (
-        _NEGATE @ np.linalg.inv(pose)
-    ),
-    "their y and z axes are negated, and they are inverted; undo both": lambda pose: np.linalg.inv(
-        _NEGATE @ pose
-    ),
+    "their y and z axes are negated, as between OpenGL and OpenCV; negate those axes": lambda pose: _NEGATE @ pose,
+    "they are inverted, and their y and z axes negated; undo both": lambda pose: _NEGATE @ np.linalg.inv(pose),
+    "their y and z axes are negated, and they are inverted; undo both": lambda pose: np.linalg.inv(_NEGATE @ pose),
     "they hold the camera's position where the translation belongs; use t = -R c": lambda pose: rigid(
         pose[:3, :3], -pose[:3, :3] @ pose[:3, 3]
     ),
@@ -89,24 +83,18 @@ def _cause(cameras: Sequence[Camera], matches: Matches, names: Sequence[str], le
                 [cameras[i].cam_from_world for i in order],
             )
         )
-    fits = [
-        min(_shares(list(map(Camera.posed, cameras, poses)), matches, _CLOSE).values()) for _, poses in trials
-    ]
+    fits = [min(_shares(list(map(Camera.posed, cameras, poses)), matches, _CLOSE).values()) for _, poses in trials]
     return trials[np.argmax(fits)][0] if max(fits) > least else None
 
 
 def _shares(cameras: Sequence[Camera], matches: Matches, radians: float) -> dict[Key, float]:
-    return {
-        (i, j): float(_fitting(cameras[i], cameras[j], *each, radians).mean())
-        for (i, j), each in matches.items()
-    }
+    return {(i, j): float(_fitting(cameras[i], cameras[j], *each, radians).mean()) for (i, j), each in matches.items()}
 
 
 def _fitting(first: Camera, second: Camera, here: Array, there: Array, radians: float) -> Array:
     """Whether each match is near its epipolar line, and not behind the cameras."""
     ours, theirs = (
-        homogeneous(xy) @ np.linalg.inv(c.intrinsics).T @ c.rotation
-        for c, xy in ((first, here), (second, there))
+        homogeneous(xy) @ np.linalg.inv(c.intrinsics).T @ c.rotation for c, xy in ((first, here), (second, there))
     )
     normal = np.cross(ours, theirs)
     far = np.linalg.norm(normal, axis=1) < 2 * radians

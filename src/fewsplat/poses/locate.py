@@ -33,8 +33,7 @@ def locate(photos: Sequence[Photo], capture: Capture) -> list[Camera | None]:
         twins = [
             cameras[i]
             for i in known
-            if (capture.photos[i].device, capture.photos[i].pixels.shape)
-            == (photo.device, photo.pixels.shape)
+            if (capture.photos[i].device, capture.photos[i].pixels.shape) == (photo.device, photo.pixels.shape)
         ]
         guess = (twins or [cameras[index]])[0].resized(cameras[index].width, cameras[index].height)
         keys |= set().union(*(graph.partners([i], near, 2) or graph.partners([i], known, 2) for i in near))

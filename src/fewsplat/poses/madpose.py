@@ -105,9 +105,7 @@ def madpose(
 
 
 def _points(corrections: Array, side: int, seen: Observed) -> Array:
-    depths = seen.depths(corrections[..., _SHIFTS + side, None]) * np.exp(
-        side * corrections[..., _SCALE, None]
-    )
+    depths = seen.depths(corrections[..., _SHIFTS + side, None]) * np.exp(side * corrections[..., _SCALE, None])
     return seen.rays(corrections[..., _ZOOMS + side, None]) * depths[..., None]
 
 
@@ -146,9 +144,7 @@ def _from_five(
     rotations, translations, corrections, chosen = map(np.array, zip(*found, strict=True))
     a, b = _points(corrections, 0, first[chosen]) @ rotations.mT, _points(corrections, 1, second[chosen])
     # The least squares u and v of u a + t = v b, for each match.
-    scales = (
-        np.abs(np.linalg.pinv(np.stack([-a, b], axis=-1)) @ translations[:, None, :, None])[..., 0] + 1e-9
-    )
+    scales = np.abs(np.linalg.pinv(np.stack([-a, b], axis=-1)) @ translations[:, None, :, None])[..., 0] + 1e-9
     u, v = np.median(scales, axis=1).T
     corrections[:, _SCALE] = np.log(v / u)
     return DepthPose(rotations, translations / u[:, None], corrections)
@@ -162,16 +158,11 @@ def _bounds(first: Observed, second: Observed) -> tuple[Array, Array]:
 def _errors(pose: DepthPose, first: Observed, second: Observed) -> tuple[Array, Array]:
     """In pixels: reprojection into each photo (..., 2, N, 2), and Sampson's distance (..., N)."""
     rotation, translation = pose.rotation, pose.translation[..., None, :]
-    moved = (
-        (pose.points(1, second) - translation) @ rotation,
-        pose.points(0, first) @ rotation.mT + translation,
-    )
+    moved = ((pose.points(1, second) - translation) @ rotation, pose.points(0, first) @ rotation.mT + translation)
     misses, inverses = [], []
     for side, (seen, points) in enumerate(zip((first, second), moved, strict=True)):
         zoom = np.exp(pose.corrections[..., _ZOOMS + side, None, None])
-        misses.append(
-            (zoom * points[..., :2] / np.maximum(points[..., 2:], 1e-6) - seen.plane) * seen.camera.fx
-        )
+        misses.append((zoom * points[..., :2] / np.maximum(points[..., 2:], 1e-6) - seen.plane) * seen.camera.fx)
         inverses.append(np.linalg.inv(seen.camera.intrinsics) / zoom ** np.array([[1], [1], [0]]))
     fundamental = inverses[1].mT @ cross_matrix(pose.translation) @ rotation @ inverses[0]
     return np.stack(misses, axis=-3), signed_sampson(fundamental, first.positions, second.positions)
@@ -192,34 +183,23 @@ def _refined(pose: DepthPose, first: Observed, second: Observed, focals: Focals)
 
     def moved(start: DepthPose, step: Array) -> DepthPose:
         corrections = np.clip(start.corrections + step[6:] @ free, *bounds)
-        return DepthPose(
-            from_axis_angle(step[:3]) @ start.rotation, start.translation + step[3:6], corrections
-        )
+        return DepthPose(from_axis_angle(step[:3]) @ start.rotation, start.translation + step[3:6], corrections)
 
     def residuals(
         step: Array, start: DepthPose, sides: tuple[Observed, Observed], spreads: tuple[float, float]
     ) -> Array:
         trial = moved(start, step)
-        errors = (
-            error.ravel() / spread for error, spread in zip(_errors(trial, *sides), spreads, strict=True)
-        )
+        errors = (error.ravel() / spread for error, spread in zip(_errors(trial, *sides), spreads, strict=True))
         by_depth, by_line = (np.sign(error) * np.sqrt(4 * np.log1p(error**2 / 4)) for error in errors)
         worth = 0.25 / (1 + len(by_line) / _INDEPENDENT)  # its four numbers for each match tell one error
         return np.concatenate([np.sqrt(worth) * by_depth, by_line, trial.corrections[_ZOOMS:] / ANY_FOCAL])
 
     for slack in 4, 2, 1.5:
         misses, distances = _errors(pose, first, second)
-        near = (np.abs(distances) < slack * _SAMPSON_PIXELS) & (
-            np.abs(misses).max(axis=(0, 2)) < 0.1 * first.camera.fx
-        )
+        near = (np.abs(distances) < slack * _SAMPSON_PIXELS) & (np.abs(misses).max(axis=(0, 2)) < 0.1 * first.camera.fx)
         if near.sum() < 6:
             break
-        spreads = (
-            1.5 * np.median(np.abs(misses[:, near])) + 0.5,
-            1.5 * np.median(np.abs(distances[near])) + 0.1,
-        )
+        spreads = (1.5 * np.median(np.abs(misses[:, near])) + 0.5, 1.5 * np.median(np.abs(distances[near])) + 0.1)
         arguments = pose, (first[near], second[near]), spreads
-        pose = moved(
-            pose, least_squares(residuals, np.zeros(6 + len(free)), args=arguments, max_nfev=10, ftol=1e-4).x
-        )
+        pose = moved(pose, least_squares(residuals, np.zeros(6 + len(free)), args=arguments, max_nfev=10, ftol=1e-4).x)
     return pose

@@ -79,14 +79,12 @@ class Model:
         if wary or len(self.poses) == 2:
             slack = replace(slack, own_centre=max(slack.own_centre, _STRAY))
         # A camera turned on its side keeps its focal length, but its principal point turns with it.
-        centre = (
-            slack.centre**2 * (same & (sizes[:, 0] == sizes[:, :1])) + slack.own_centre**2 * own
-        ) * sizes.max(1) ** 2
+        centre = (slack.centre**2 * (same & (sizes[:, 0] == sizes[:, :1])) + slack.own_centre**2 * own) * sizes.max(
+            1
+        ) ** 2
         focal = self.focal_spreads**2 * same + slack.own_focal**2 * own
         radial = slack.radial**2 * (same + min(1, 2 * slack.own_focal) ** 2 * own + 1e-6 * own)
-        return np.einsum("cij,cd->icjd", [focal, radial, centre, centre], np.eye(4)).reshape(
-            4 * len(sizes), -1
-        )
+        return np.einsum("cij,cd->icjd", [focal, radial, centre, centre], np.eye(4)).reshape(4 * len(sizes), -1)
 
     def with_focals(self, focals: Sequence[float] | Array) -> Self:
         lenses = self.lenses.copy()
@@ -111,19 +109,13 @@ def lenses_of(cameras: Sequence[Camera]) -> Array:
 def unplaced(cameras: Sequence[Camera], from_exif: Sequence[bool], devices: Sequence[Hashable]) -> Model:
     """Lenses as guessed, and no poses. Only a focal length from EXIF is taken from `cameras`."""
     focals = [
-        c.fx if known else _USUAL_FOCAL * max(c.width, c.height)
-        for c, known in zip(cameras, from_exif, strict=True)
+        c.fx if known else _USUAL_FOCAL * max(c.width, c.height) for c, known in zip(cameras, from_exif, strict=True)
     ]
-    guesses = tuple(
-        replace(camera, fx=focal, fy=focal) for camera, focal in zip(cameras, focals, strict=True)
-    )
+    guesses = tuple(replace(camera, fx=focal, fy=focal) for camera, focal in zip(cameras, focals, strict=True))
     names = [
-        (device, max(c.width, c.height), min(c.width, c.height))
-        for device, c in zip(devices, cameras, strict=True)
+        (device, max(c.width, c.height), min(c.width, c.height)) for device, c in zip(devices, cameras, strict=True)
     ]
-    return Model(
-        guesses, np.array(from_exif, bool), np.array([names.index(n) for n in names]), lenses_of(guesses), {}
-    )
+    return Model(guesses, np.array(from_exif, bool), np.array([names.index(n) for n in names]), lenses_of(guesses), {})
 
 
 def distorted(lenses: Array, plane: Array) -> Array:

@@ -62,9 +62,7 @@ def averaged_focals(model: Model, maps: Mapping[Key, PairMap], anchors: Sequence
             focal = weiszfeld_focal(offsets, each.points[rows], each.confidence[rows])
             votes.setdefault(model.focal_groups[photo], []).append((focal, each.confidence[rows].sum()))
     means = {device: np.average(np.array(v)[:, 0], weights=np.array(v)[:, 1]) for device, v in votes.items()}
-    return model.with_focals(
-        [means.get(d, focal) for d, focal in zip(model.focal_groups, model.focals, strict=True)]
-    )
+    return model.with_focals([means.get(d, focal) for d, focal in zip(model.focal_groups, model.focals, strict=True)])
 
 
 def align(maps: Mapping[Key, PairMap], counts: Sequence[int]) -> list[tuple[Array, Array]]:
@@ -134,9 +132,7 @@ def cameras_from_maps(
     """
     model, poses, hints = averaged_focals(model, maps, anchors), {}, {}
     for photo, (points, weights) in enumerate(align(maps, [len(each) for each in anchors])):
-        if found := resect(
-            model.camera(photo), anchors[photo][weights > 0].astype(float), points[weights > 0], seed
-        ):
+        if found := resect(model.camera(photo), anchors[photo][weights > 0].astype(float), points[weights > 0], seed):
             poses[photo] = found[0].cam_from_world
             depths = found[0].project(points)[1]
             nearness = 1 / np.where((weights > 0) & (depths > 0), depths, np.inf)

@@ -21,9 +21,7 @@ _ZOOMS = np.linspace(-1.1, 1.7, 29)
 """The focal lengths tried, as logarithms of their ratio to the guess."""
 
 
-def five_point(
-    first: Array, second: Array, cameras: tuple[Camera, Camera], seed: int, pixels: float = 2.0
-) -> Array:
+def five_point(first: Array, second: Array, cameras: tuple[Camera, Camera], seed: int, pixels: float = 2.0) -> Array:
     """`second_from_first` with a baseline of 1, by RANSAC over matches (N, 2)."""
     options = {"max_epipolar_error": pixels, "min_iterations": 50, "max_iterations": 1000, "seed": seed}
     pose = poselib.estimate_relative_pose(first, second, *map(for_poselib, cameras), options)[0]
@@ -31,9 +29,7 @@ def five_point(
 
 
 def for_poselib(camera: Camera) -> poselib.Camera:
-    return poselib.Camera(
-        "PINHOLE", [camera.fx, camera.fy, camera.cx, camera.cy], camera.width, camera.height
-    )
+    return poselib.Camera("PINHOLE", [camera.fx, camera.fy, camera.cx, camera.cy], camera.width, camera.height)
 
 
 def relative_pose(model: Model, key: Key, pair: Pair, seed: int) -> Model:
@@ -47,14 +43,10 @@ def plane_poses(model: Model, key: Key, pair: Pair) -> list[Model]:
     """Matches on one plane fit two poses equally well. Those of them that face the plane."""
     first, second = (model.camera(photo).intrinsics for photo in key)
     matrix = np.linalg.inv(second) @ pair.homography[0] @ first
-    _, rotations, translations, normals = cv2.decomposeHomographyMat(
-        matrix * np.sign(np.linalg.det(matrix)), np.eye(3)
-    )
+    _, rotations, translations, normals = cv2.decomposeHomographyMat(matrix * np.sign(np.linalg.det(matrix)), np.eye(3))
     rays = homogeneous(model.rays(key[0], pair.positions[0][pair.inliers]))
     return [
-        replace(
-            model, poses={key[0]: np.eye(4), key[1]: rigid(rotation, step.ravel() / np.linalg.norm(step))}
-        )
+        replace(model, poses={key[0]: np.eye(4), key[1]: rigid(rotation, step.ravel() / np.linalg.norm(step))})
         for rotation, step, normal in zip(rotations, translations, normals, strict=True)
         if (rays @ normal > 0).mean() > 0.8 and np.linalg.norm(step) > 1e-6
     ]
@@ -64,10 +56,7 @@ def only_turned(model: Model, key: Key, pair: Pair) -> bool:
     """Whether a camera that turned or zoomed on the spot explains the matches."""
     if not pair.flat:
         return False
-    rays = [
-        homogeneous(model.rays(photo, xy[pair.inliers]))
-        for photo, xy in zip(key, pair.positions, strict=True)
-    ]
+    rays = [homogeneous(model.rays(photo, xy[pair.inliers])) for photo, xy in zip(key, pair.positions, strict=True)]
     first, second = (each / np.linalg.norm(each, axis=1, keepdims=True) for each in rays)
     turned = replace(
         model.with_slack(own_focal=ANY_FOCAL),
@@ -82,17 +71,13 @@ def self_calibrated(model: Model, pairs: Mapping[Key, Pair]) -> Model:
     """Focal lengths under which the pairs' fundamental matrices are most nearly essential."""
     costs = {key: _inessential(model, key, pair) for key, pair in pairs.items() if not pair.flat}
     choice = np.full(len(model.lenses), np.abs(_ZOOMS).argmin())
-    devices = [
-        np.flatnonzero(model.focal_groups == group).tolist() for group in np.unique(model.focal_groups)
-    ]
+    devices = [np.flatnonzero(model.focal_groups == group).tolist() for group in np.unique(model.focal_groups)]
     # All at once first: one at a time cannot follow the narrow valley along which focals keep their ratio.
     for moving in [list(range(len(choice))), *(devices * 4 if len(devices) > 1 else [])]:
         trials = np.tile(choice[:, None], len(_ZOOMS))
         trials[moving] = np.arange(len(_ZOOMS))
         total = (_ZOOMS / model.focal_spreads[moving].min()) ** 2 / 8
-        total += sum(
-            cost[trials[i], trials[j]] for (i, j), cost in costs.items() if i in moving or j in moving
-        )
+        total += sum(cost[trials[i], trials[j]] for (i, j), cost in costs.items() if i in moving or j in moving)
         choice = trials[:, total.argmin()]
     return model.with_focals(np.exp(lenses_of(model.guesses)[:, LOG_FOCAL] + _ZOOMS[choice]))
 

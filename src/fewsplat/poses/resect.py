@@ -15,12 +15,7 @@ ZOOMS = (1.0, 0.8, 1.25, 0.62, 1.6, 0.48, 2.1, 2.8, 3.8)
 
 
 def resect(
-    camera: Camera,
-    positions: Array,
-    points: Array,
-    seed: int,
-    pixels: float = 8.0,
-    zooms: tuple[float, ...] = (1.0,),
+    camera: Camera, positions: Array, points: Array, seed: int, pixels: float = 8.0, zooms: tuple[float, ...] = (1.0,)
 ) -> tuple[Camera, float] | None:
     """RANSAC PnP at each multiple of the focal length. The best camera, and its share of inliers."""
     if len(points) < LEAST_POINTS:

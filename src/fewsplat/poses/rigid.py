@@ -20,15 +20,11 @@ def similarity(source: Array, target: Array, weights: Array) -> tuple[Array, Arr
     middle, target_middle = ((weights * points).sum(axis=-2, keepdims=True) for points in (source, target))
     source, target = source - middle, target - target_middle
     rotation = nearest_rotation((weights * target).mT @ source)
-    spread, target_spread = (
-        (weights * points**2).sum(axis=(-2, -1), keepdims=True) for points in (source, target)
-    )
+    spread, target_spread = ((weights * points**2).sum(axis=(-2, -1), keepdims=True) for points in (source, target))
     scale = np.sqrt(target_spread / (spread + 1e-30))
     return scale[..., 0, 0], rotation, (target_middle - scale * middle @ rotation.mT)[..., 0, :]
 
 
 def degrees_between(first: Array, second: Array) -> Array:
     """The angle between rotations (..., 3, 3)."""
-    return np.degrees(
-        2 * np.arcsin(np.minimum(1, np.linalg.norm(first - second, axis=(-2, -1)) / np.sqrt(8)))
-    )
+    return np.degrees(2 * np.arcsin(np.minimum(1, np.linalg.norm(first - second, axis=(-2, -1)) / np.sqrt(8))))

@@ -28,11 +28,7 @@ class Rounds:
     """Making one runs them all."""
 
     def __init__(
-        self,
-        photos: Sequence[Photo],
-        settings: PoseSettings,
-        mono: MonoSource | None,
-        readings: Mapping[str, Array],
+        self, photos: Sequence[Photo], settings: PoseSettings, mono: MonoSource | None, readings: Mapping[str, Array]
     ) -> None:
         networks = [] if settings.matcher.lower() == "sift" else [load_matcher(settings.matcher)]
         self.graph = graph = Graph(photos, settings.seed)

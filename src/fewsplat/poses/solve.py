@@ -63,8 +63,7 @@ def solve_cameras(
         log.warning("Left out %s: too little in common with the other photos to find a camera", names(lost))
     if shaky := sorted(set(held) & set(np.flatnonzero(unsure(rounds.fits, rounds.graph.pairs)))):
         log.warning(
-            "The camera of %s is uncertain, by several degrees or more; add a photo from higher or lower",
-            names(shaky),
+            "The camera of %s is uncertain, by several degrees or more; add a photo from higher or lower", names(shaky)
         )
     return _posed(photos, finished(unadjusted(best.model.only(held), best.tracks)))
 
@@ -73,9 +72,7 @@ def _distinct(photos: Sequence[Photo]) -> list[Photo]:
     firsts: dict[object, Photo] = {}
     copies = [p.name for p in photos if firsts.setdefault((p.pixels.shape, p.pixels.tobytes()), p) is not p]
     if len(firsts) < 2:
-        raise InputError(
-            f"{listed(p.name for p in photos)}: only one distinct view, and cameras need two; {_REMEDY}"
-        )
+        raise InputError(f"{listed(p.name for p in photos)}: only one distinct view, and cameras need two; {_REMEDY}")
     if copies:
         log.warning("Left out %s: the same picture as another photo", listed(copies))
     return list(firsts.values())
@@ -86,9 +83,7 @@ def _posed(photos: Sequence[Photo], fit: Fit) -> Capture:
     poses, points = upright(list(model.poses.values()), fit.points)
     placed = [
         with_camera(
-            photos[i],
-            model.camera(i).posed(pose),
-            Distortion("SIMPLE_RADIAL", (float(model.lenses[i, RADIAL]),)),
+            photos[i], model.camera(i).posed(pose), Distortion("SIMPLE_RADIAL", (float(model.lenses[i, RADIAL]),))
         )
         for i, pose in zip(model.poses, poses, strict=True)
     ]

@@ -89,12 +89,8 @@ def tracks_of(pairs: Mapping[Key, Pair]) -> Tracks:
         np.concatenate(part)
         for part in zip(*((s.anchors, s.starts, s.ends, s.covariances) for s in found), strict=True)
     )
-    whitening = np.linalg.inv(np.linalg.cholesky(covariances + _LEAST_VARIANCE * np.eye(2))).transpose(
-        1, 2, 0
-    )
-    return Tracks(
-        np.repeat(sources, counts), anchors, np.repeat(targets, counts), starts.T, ends.T, whitening
-    )
+    whitening = np.linalg.inv(np.linalg.cholesky(covariances + _LEAST_VARIANCE * np.eye(2))).transpose(1, 2, 0)
+    return Tracks(np.repeat(sources, counts), anchors, np.repeat(targets, counts), starts.T, ends.T, whitening)
 
 
 class Sight:
@@ -141,9 +137,7 @@ class Sight:
     def parallax(self, nearness: Array) -> Array:
         """(M,) the angle between the two rays, in radians."""
         other = self.rays + np.maximum(nearness, 0) * self.baselines
-        return np.arctan2(
-            np.linalg.norm(np.cross(self.rays, other, axis=0), axis=0), (self.rays * other).sum(0)
-        )
+        return np.arctan2(np.linalg.norm(np.cross(self.rays, other, axis=0), axis=0), (self.rays * other).sum(0))
 
     def points(self, nearness: Array) -> Array:
         """(M, 3) in the world."""

@@ -30,16 +30,10 @@ def twins(fit: Fit, pairs: Mapping[Key, Pair], seed: int) -> Iterator[tuple[Mode
         if fit.support[key] >= LEAST_SUPPORT and key[1] not in _with(key[0], count, tree):
             tree.append(key)
     for key in (key for key in tree if confirmed[key] < _PROOF):
-        side, tracks = (
-            _with(key[1], count, [other for other in tree if other != key]),
-            tracks_of({key: pairs[key]}),
-        )
+        side, tracks = (_with(key[1], count, [other for other in tree if other != key]), tracks_of({key: pairs[key]}))
         now = unadjusted(fit.model.only(key), tracks.thinned(100))
         turns = [_step(now.model, key)[:3, :3]]
-        for model in (
-            relative_pose(fit.model, key, pairs[key], seed),
-            *plane_poses(fit.model, key, pairs[key]),
-        ):
+        for model in (relative_pose(fit.model, key, pairs[key], seed), *plane_poses(fit.model, key, pairs[key])):
             other, turn = unadjusted(model, now.tracks), _step(model, key)[:3, :3]
             fresh = all(degrees_between(turn, each) > DIFFERENT_DEGREES for each in turns)
             if fresh and other.support[key] > now.support[key] / 4:

@@ -36,9 +36,7 @@ def unsure(fits: Sequence[Fit], pairs: Mapping[Key, Pair]) -> Array:
     among = {key: pair for key, pair in pairs.items() if set(key) <= set(best.model.poses)}
     thin = (best.support.sum(axis=1) < _FEW_MATCHES) | (explained(best, among) < 0.6)
     # Errors that nothing models go unnoticed without a third photo, and can favour the wrong answer.
-    most, share = (
-        (_UNSURE_DEGREES / 2, _RIVAL_OF_TWO) if len(best.model.poses) == 2 else (_UNSURE_DEGREES, RIVAL)
-    )
+    most, share = (_UNSURE_DEGREES / 2, _RIVAL_OF_TWO) if len(best.model.poses) == 2 else (_UNSURE_DEGREES, RIVAL)
     limit = np.clip(_UNSURE_SHARE * best.parallax, _SURE_DEGREES, most)
     return thin | (best.doubt > limit) | (_rivalry(fits, share) > _UNKNOWN_DEGREES)
 

@@ -40,14 +40,9 @@ def with_monocular_focals(model: Model, monos: Mapping[int, MonoMap]) -> Model:
             offsets, points = (small.pixel_centres() - (small.cx, small.cy))[::4, ::4], mono.points[::4, ::4]
             if (known := points[..., 2] > 0).any():
                 focal = weiszfeld_focal(offsets[known], points[known], np.ones(known.sum()))
-                votes.setdefault(model.focal_groups[photo], []).append(
-                    focal * model.guesses[photo].width / small.width
-                )
+                votes.setdefault(model.focal_groups[photo], []).append(focal * model.guesses[photo].width / small.width)
     return model.with_focals(
-        [
-            float(np.mean(votes.get(group, focal)))
-            for group, focal in zip(model.focal_groups, model.focals, strict=True)
-        ]
+        [float(np.mean(votes.get(group, focal))) for group, focal in zip(model.focal_groups, model.focals, strict=True)]
     )
 
 
@@ -59,8 +54,7 @@ def _monocular_map(
     found = []
     for disparity in {"depth": [False], "disparity": [True], "unknown": [False, True]}[monos[key[0]].kind]:
         sides = (
-            observed(model.camera(i), xy, monos[i].values, disparity)
-            for i, xy in zip(key, pair.positions, strict=True)
+            observed(model.camera(i), xy, monos[i].values, disparity) for i, xy in zip(key, pair.positions, strict=True)
         )
         if solved := madpose(next(sides), next(sides), focals, seed):
             found.append((*solved, disparity))

@@ -52,9 +52,7 @@ def sensor_map(model: Model, key: Key, pair: Pair, anchors: Sequence[Array], see
         return None
     (first, known), (second, also) = (_points(model, photo, anchors[photo]) for photo in key)
     measured = known[pair.forward.anchors]
-    found = resect(
-        model.camera(key[1]), pair.forward.ends[measured], first[pair.forward.anchors[measured]], seed
-    )
+    found = resect(model.camera(key[1]), pair.forward.ends[measured], first[pair.forward.anchors[measured]], seed)
     if not found:
         return None
     pose = found[0].cam_from_world

@@ -42,9 +42,7 @@ def rasterization(
     channels = colors.shape[-1]
     if sh_degree is not None:
         if sh_degree not in range(4) or colors.dim() != 4 or colors.shape[2] < (sh_degree + 1) ** 2:
-            raise ValueError(
-                f"sh_degree must be 0 to 3, and colors (N, K, 3) with K >= {(sh_degree + 1) ** 2}"
-            )
+            raise ValueError(f"sh_degree must be 0 to 3, and colors (N, K, 3) with K >= {(sh_degree + 1) ** 2}")
         colors = colors[:, :, : (sh_degree + 1) ** 2]
     _check("means", means, count, 3)
     _check("quats", quats, count, 4)
@@ -58,9 +56,7 @@ def rasterization(
     if render_mode not in ("RGB", "D", "ED", "RGB+D", "RGB+ED"):
         raise ValueError(f"render_mode must be RGB, D, ED, RGB+D or RGB+ED, not {render_mode!r}")
     if min(width, height, views) < 1 or near_plane < 0:
-        raise ValueError(
-            "width, height and the number of cameras must be positive, and near_plane not negative"
-        )
+        raise ValueError("width, height and the number of cameras must be positive, and near_plane not negative")
 
     drawn = []
     for pose, k, features in zip(viewmats, Ks.tolist(), colors, strict=True):

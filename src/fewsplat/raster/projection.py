@@ -45,9 +45,7 @@ def rotation_backward(q: Quaternion, d: Matrix) -> Quaternion:
 
 
 @inline
-def flatten(
-    axes: Matrix, slope_x: Lanes, slope_y: Lanes, zoom_x: Lanes, zoom_y: Lanes
-) -> tuple[Vector, Vector]:
+def flatten(axes: Matrix, slope_x: Lanes, slope_y: Lanes, zoom_x: Lanes, zoom_y: Lanes) -> tuple[Vector, Vector]:
     """The image x and y of a Gaussian's three scaled axes, the columns of `axes` in the camera's frame.
 
     The slopes are x/z and y/z of its centre, and the zooms fx/z and fy/z.

@@ -18,11 +18,7 @@ class Journal(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         self.warnings.append(record.getMessage())
         # Having a handler at all turns off logging's own fallback, which programs without one rely on.
-        if (
-            logging.getLogger("fewsplat").handlers == [self]
-            and not logging.root.handlers
-            and logging.lastResort
-        ):
+        if logging.getLogger("fewsplat").handlers == [self] and not logging.root.handlers and logging.lastResort:
             logging.lastResort.handle(record)
 
     def __enter__(self) -> Self:

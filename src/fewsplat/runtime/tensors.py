@@ -33,6 +33,4 @@ def read_tensors(path: Path, newest: int) -> tuple[dict[str, npt.NDArray[Any]], 
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
         return arrays, json.loads(arrays.pop("description").tobytes())
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise InputError(
-            f"{path} is damaged or was not written by fewsplat ({error}); fit it again"
-        ) from error
+        raise InputError(f"{path} is damaged or was not written by fewsplat ({error}); fit it again") from error

@@ -35,9 +35,7 @@ def flight(cameras: Sequence[Camera], distance: float) -> list[Camera]:
 
 def playing(path: Sequence[Camera], motion: Motion) -> list[tuple[Camera, float]]:
     """Cameras and times, at life's speed. The path or the clip, whichever is shorter, repeats."""
-    times = np.arange(motion.frames.start, motion.frames[-1] + 1e-3, motion.fps / FPS).clip(
-        max=motion.frames[-1]
-    )
+    times = np.arange(motion.frames.start, motion.frames[-1] + 1e-3, motion.fps / FPS).clip(max=motion.frames[-1])
     count = -(-len(path) // len(times)) * len(times)
     return [(path[i % len(path)], float(times[i % len(times)])) for i in range(count)]
 
@@ -64,9 +62,6 @@ def write_video(path: Path, frames: Iterable[Array]) -> None:
         for index, pixels in enumerate(frames):
             if not index:
                 stream.height, stream.width = pixels.shape[:2]
-                stream.pix_fmt, stream.codec_context.colorspace = (
-                    "yuv420p",
-                    6,
-                )  # BT.601, as the conversion uses
+                stream.pix_fmt, stream.codec_context.colorspace = ("yuv420p", 6)  # BT.601, as the conversion uses
             file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
         file.mux(stream.encode())

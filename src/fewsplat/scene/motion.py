@@ -35,9 +35,7 @@ class Block:
         shown = np.flatnonzero(log_presence > np.log(LEAST_PRESENCE))
         g, log_presence = self.gaussians[shown], log_presence[shown]
         logits = log_presence - np.log(np.exp(-g.opacity_logits.clip(-30, 30)) - np.expm1(log_presence))
-        return replace(
-            g, means=g.means + self.velocities[shown] * elapsed[shown, None], opacity_logits=logits
-        )
+        return replace(g, means=g.means + self.velocities[shown] * elapsed[shown, None], opacity_logits=logits)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +61,7 @@ class Motion:
         edges = [self.frames.start, *(block.frames.stop for block in self.blocks)]
         named = {"edges": np.array(edges), "fps": np.array([self.fps])}
         for number, block in enumerate(self.blocks):
-            parts = vars(block.gaussians) | {
-                part.name: getattr(block, part.name) for part in fields(Block)[2:]
-            }
+            parts = vars(block.gaussians) | {part.name: getattr(block, part.name) for part in fields(Block)[2:]}
             named |= {f"{number}.{name}": values for name, values in parts.items()}
         return {_PREFIX + name: values for name, values in named.items()}
 
@@ -78,8 +74,6 @@ class Motion:
         if len(edges) < 2 or edges[0] < 0 or (np.diff(edges) <= 0).any():
             raise ValueError("the frames of motion are not in order")
         for number in range(len(edges) - 1):
-            parts = [
-                arrays[f"{_PREFIX}{number}.{part.name}"] for part in fields(Gaussians) + fields(Block)[2:]
-            ]
+            parts = [arrays[f"{_PREFIX}{number}.{part.name}"] for part in fields(Gaussians) + fields(Block)[2:]]
             blocks.append(Block(range(*edges[number : number + 2]), Gaussians(*parts[:5]), *parts[5:]))
         return cls(blocks, float(arrays[f"{_PREFIX}fps"].item()))

@@ -42,9 +42,7 @@ class Shot:
 class Scene:
     gaussians: Gaussians
     shots: tuple[Shot, ...] = ()
-    origin: Array = field(
-        default_factory=lambda: np.zeros(3)
-    )  # float64; added to the means to reach the world
+    origin: Array = field(default_factory=lambda: np.zeros(3))  # float64; added to the means to reach the world
     unit: float = 1.0  # a typical distance from camera to surface
     solved: bool = False  # whether the cameras were solved rather than given
     backdrop: int = 0  # how many of the last Gaussians are a guessed backdrop, not a surface that was seen
@@ -104,20 +102,11 @@ class Scene:
 
     def baked(self, light: Light | str | None = None, component: Component | None = None) -> "Scene":
         """A plain scene that looks as this one does in a light, or like one component of it."""
-        gaussians = self.relighter.baked(
-            self.light(light), self.shots[0].camera.rebased(self.origin), component
-        )
-        return replace(
-            self, gaussians=gaussians, backdrop=len(gaussians) - self.relighter.solid, lighting=None
-        )
+        gaussians = self.relighter.baked(self.light(light), self.shots[0].camera.rebased(self.origin), component)
+        return replace(self, gaussians=gaussians, backdrop=len(gaussians) - self.relighter.solid, lighting=None)
 
     def render(
-        self,
-        camera: Camera,
-        frame: float = 0,
-        *,
-        light: Light | str | None = None,
-        component: Component | None = None,
+        self, camera: Camera, frame: float = 0, *, light: Light | str | None = None, component: Component | None = None
     ) -> Render:
         """Colour, depth and alpha from a camera in the scene's world. The last two need lighting."""
         if self.lighting or light or component:
@@ -130,12 +119,7 @@ class Scene:
 
     def save(self, path: str | Path) -> None:
         """Write everything to one `.safetensors` file."""
-        about = {
-            "origin": self.origin.tolist(),
-            "unit": self.unit,
-            "solved": self.solved,
-            "backdrop": self.backdrop,
-        }
+        about = {"origin": self.origin.tolist(), "unit": self.unit, "solved": self.solved, "backdrop": self.backdrop}
         shots = [_shot_as_json(shot) for shot in self.shots]
         arrays = vars(self.gaussians) | (self.motion.arrays() if self.motion else {})
         arrays |= self.lighting.arrays() if self.lighting else {}

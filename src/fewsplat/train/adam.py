@@ -76,9 +76,7 @@ def update_columns(table: Table, gradients: dict[str, Array], rates: dict[str, f
     factors, count = table.column("adam.factors", 2), table.count
     run(_count_step, chunks(count), count, seen, table.column("adam.weights", 2), table["pace"], factors)
     for name, gradient in gradients.items():
-        state = (
-            table.column(f"{name}.{part}", len(table[name]))[: len(gradient)] for part in ("first", "second")
-        )
+        state = (table.column(f"{name}.{part}", len(table[name]))[: len(gradient)] for part in ("first", "second"))
         pace = factors[1:] if name == "means" else factors[:1]
         step = pace, rates[name], rates.get("fade", 0.0) * (name == "opacities")
         run(_update, chunks(count), count, seen, *step, table[name][: len(gradient)], gradient, *state)
@@ -97,6 +95,4 @@ class PhotoValues:
             self._first[photo], self._second[photo] = first, second
             self._steps[photo] += 1
             steps = self._steps[photo]
-            self.values[photo] -= (
-                rate * first / (1 - BETA1**steps) / (np.sqrt(second / (1 - BETA2**steps)) + epsilon)
-            )
+            self.values[photo] -= rate * first / (1 - BETA1**steps) / (np.sqrt(second / (1 - BETA2**steps)) + epsilon)

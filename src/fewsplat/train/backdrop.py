@@ -68,9 +68,7 @@ def _layer(photo: Photo, prior: DepthPrior, gain: Array) -> tuple[Camera, Array,
     colours = colours / (np.maximum(weight, 1e-9)[..., None] * (255 * gain).astype(np.float32))
     mean = cv2.resize(prior.depth, size, interpolation=cv2.INTER_AREA) / np.maximum(weight, 1e-9)
     depth = cv2.resize(
-        cv2.dilate(prior.depth, np.ones((reach, reach), np.uint8)),
-        size,
-        interpolation=cv2.INTER_NEAREST_EXACT,
+        cv2.dilate(prior.depth, np.ones((reach, reach), np.uint8)), size, interpolation=cv2.INTER_NEAREST_EXACT
     )
     # Cells just in front of a deeper surface are left out: what they hide looks like that surface.
     weight *= (1.25 * mean > cv2.dilate(mean, np.ones((3, 3), np.uint8))) & (depth > 0)

@@ -24,9 +24,7 @@ def load_checkpoint(path: Path, trainer: Trainer) -> None:
     """Put a saved state into a trainer that was made for the same photos and settings."""
     arrays, about = read_tensors(path, FORMAT_VERSION)
     trainer.table = Table()
-    trainer.table.append(
-        {name[len(_COLUMN) :]: v.T for name, v in arrays.items() if name.startswith(_COLUMN)}
-    )
+    trainer.table.append({name[len(_COLUMN) :]: v.T for name, v in arrays.items() if name.startswith(_COLUMN)})
     trainer.poses.parameters.state[:] = arrays["poses"]
     trainer.composition.parameters.state[:] = arrays["composition"]
     for name, values in trainer.extras.items():

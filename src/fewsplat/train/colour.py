@@ -28,16 +28,7 @@ class PlainColour:
         d_base, d_rest = gradients.pop("features"), self._buffer("d_rest", *table["rest"].shape)
         d_centre = np.empty((chunks(table.count), 3), np.float32)
         outputs = d_splats.means, d_base, d_rest, d_centre
-        run(
-            shade_backward,
-            len(d_centre),
-            table["means"],
-            *self._inputs,
-            seen,
-            self._colours,
-            d_base,
-            *outputs,
-        )
+        run(shade_backward, len(d_centre), table["means"], *self._inputs, seen, self._colours, d_base, *outputs)
         return gradients | {"base": d_base} | ({"rest": d_rest} if self._bands else {}), d_centre.sum(axis=0)
 
 

@@ -120,9 +120,7 @@ def optimise(
             saved = time.monotonic()
 
 
-def restructure_still(
-    trainer: Trainer, views: Sequence[View], seeder: Seeder, settings: TrainSettings
-) -> None:
+def restructure_still(trainer: Trainer, views: Sequence[View], seeder: Seeder, settings: TrainSettings) -> None:
     if settings.prune:
         for view in views:
             structure.judge(trainer, view)

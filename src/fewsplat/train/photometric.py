@@ -57,12 +57,7 @@ def _compare(
     rings = pointer(scratch[thread_index(queue)], 0)
     height, width = photo.shape
     pitch = scratch.shape[2]
-    lines = (
-        _line(rings, pitch, 5, 0),
-        _line(rings, pitch, 5, 1),
-        _line(rings, pitch, 5, 2),
-        _line(rings, pitch, 5, 3),
-    )
+    lines = (_line(rings, pitch, 5, 0), _line(rings, pitch, 5, 1), _line(rings, pitch, 5, 2), _line(rings, pitch, 5, 3))
     for line in range(_MAPS * _RING):
         store(rings, line * pitch, 0.0)
         store(rings, line * pitch + LANES + width, 0.0)

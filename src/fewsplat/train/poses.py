@@ -37,9 +37,7 @@ class Poses:
         """That of a camera's turn and shift, from those of its top three rows and of its centre."""
         camera = self.camera(photo)
         spin = camera.rotation.T @ (d_pose[:, :3] - np.outer(d_pose[:, 3], camera.centre))
-        return np.concatenate(
-            [(spin - spin.T)[[2, 0, 1], [1, 2, 0]], d_centre - d_pose[:, 3] @ camera.rotation]
-        )
+        return np.concatenate([(spin - spin.T)[[2, 0, 1], [1, 2, 0]], d_centre - d_pose[:, 3] @ camera.rotation])
 
     def update(self, photo: int, d_pose: Array, d_centre: Array, rate: float) -> None:
         """`rate` is in pixels, for a scene at depth 1."""

@@ -46,6 +46,4 @@ class Schedule:
 
     def restructures(self, step: int) -> bool:
         """Never before every view has been seen twice, or when what is added could not settle."""
-        return 2 * self.views <= step <= self.steps - 4 * self.views and step in [
-            round(self.steps * s) for s in ROUNDS
-        ]
+        return 2 * self.views <= step <= self.steps - 4 * self.views and step in [round(self.steps * s) for s in ROUNDS]

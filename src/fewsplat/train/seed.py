@@ -27,9 +27,7 @@ def drawn_depth(rasteriser: Rasteriser, table: Table, camera: Camera, covered: f
     if not table.count:
         return np.full((camera.height, camera.width), np.inf, np.float32)
     splats = Splats(table["means"], table["quats"], table["scales"], table["opacities"], table["base"])
-    depth, alpha = rasteriser.forward(splats, table.count, Frustum(camera))[
-        -2:, : camera.height, : camera.width
-    ]
+    depth, alpha = rasteriser.forward(splats, table.count, Frustum(camera))[-2:, : camera.height, : camera.width]
     return np.divide(depth, alpha, out=np.full_like(depth, np.inf), where=alpha > covered)
 
 
@@ -45,7 +43,7 @@ class Seeder:
         self._rasteriser = Rasteriser()
 
     def seed(self) -> Table:
-        """Verified surfaces first, from the best-verified photo first, so that the redundant copy is the doubtful one."""
+        """Verified surfaces first, and the best-verified photo first, so that it is the doubtful copy that goes."""
         table, priors = Table(), self._priors
         ranked = sorted(range(len(priors)), key=lambda i: -np.count_nonzero(priors[i].trust == VERIFIED))
         for trust in (VERIFIED, PROPOSED):
@@ -64,10 +62,7 @@ class Seeder:
             self._add(table, index, camera, trust, cv2.morphologyEx(lacking, cv2.MORPH_OPEN, _SPECK) > 0)
 
     def _add(self, table: Table, index: int, camera: Camera, trust: int, wanted: Array) -> None:
-        prior, colours = (
-            self._priors[index],
-            self._photos[index].pixels * np.float32(1 / 255 / self._gains[index]),
-        )
+        prior, colours = (self._priors[index], self._photos[index].pixels * np.float32(1 / 255 / self._gains[index]))
         rows = cover(camera, colours, prior.depth, prior.normal, wanted)
         if trust == PROPOSED:
             rows = only(rows | {"pace": DOUBT * rows["pace"]}, ~self._free.holds(rows["means"]))

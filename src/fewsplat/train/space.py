@@ -22,9 +22,7 @@ class FreeSpace:
     """For each camera, a map at any resolution of the depth up to which space is empty."""
 
     def __init__(self, cameras: Sequence[Camera], limits: Sequence[Array]) -> None:
-        self._views = [
-            (c.resized(*limit.shape[::-1]), limit) for c, limit in zip(cameras, limits, strict=True)
-        ]
+        self._views = [(c.resized(*limit.shape[::-1]), limit) for c, limit in zip(cameras, limits, strict=True)]
 
     def holds(self, points: Array) -> Array:
         """Which of the (N, 3) points some camera sees through."""

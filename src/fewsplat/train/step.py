@@ -17,9 +17,7 @@ from fewsplat.train.view import View
 class Trainer:
     """All that changes during training. It works in a world where a typical depth is 1."""
 
-    def __init__(
-        self, table: Table, appearance: Appearance, composition: Composition, poses: Poses, seed: int
-    ) -> None:
+    def __init__(self, table: Table, appearance: Appearance, composition: Composition, poses: Poses, seed: int) -> None:
         self.table, self.appearance, self.composition, self.poses = table, appearance, composition, poses
         self.random = np.random.default_rng(seed)
         self.losses: list[float] = []

@@ -58,9 +58,7 @@ def prune(table: Table) -> None:
 
 def split(table: Table, count: int) -> None:
     """Halve, along its longest axis, each of the `count` Gaussians that the photos pull hardest to and fro."""
-    pull = np.sqrt(
-        table.rows("means.second").sum(axis=1) / np.maximum(table.rows("adam.weights")[:, 1], 1e-6)
-    )
+    pull = np.sqrt(table.rows("means.second").sum(axis=1) / np.maximum(table.rows("adam.weights")[:, 1], 1e-6))
     scales = table.rows("scales")
     longest = np.exp(scales.max(axis=1))
     need = pull * longest * (longest > SMALLEST * table.rows("pixel")[:, 0])

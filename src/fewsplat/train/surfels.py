@@ -23,9 +23,7 @@ PLAIN = 9 / 255  # the spread of colour within which 2x2 pixels are one Gaussian
 _LEVELS = 4  # squares of 1, 2, 4 and 8 pixels
 
 
-def surfels(
-    camera: Camera, centres: Array, sides: Array, colours: Array, depth: Array, normals: Array
-) -> Rows:
+def surfels(camera: Camera, centres: Array, sides: Array, colours: Array, depth: Array, normals: Array) -> Rows:
     """Discs that look like squares of `sides` pixels around `centres`. Normals are in camera axes."""
     means = camera.unproject(centres, depth)
     rays = (means - camera.centre).astype(np.float32)
@@ -55,9 +53,7 @@ def cover(camera: Camera, colours: Array, depth: Array, normals: Array, wanted: 
     values = cv2.copyMakeBorder(values, 0, bottom, 0, right, cv2.BORDER_REPLICATE)
     levels, squares = [(whole, values)], cv2.multiply(values, values)
     for level in range(1, _LEVELS):
-        values, squares = (
-            cv2.resize(v, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for v in (values, squares)
-        )
+        values, squares = (cv2.resize(v, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for v in (values, squares))
         red, green, blue, relief = (squares - values * values).transpose(2, 0, 1)
         whole = whole[::2, ::2] & whole[::2, 1::2] & whole[1::2, ::2] & whole[1::2, 1::2]
         whole &= (red + green + blue < 3 * (PLAIN / level) ** 2) & (relief < (2 * 2**level / camera.fx) ** 2)

@@ -28,20 +28,12 @@ class View:
     @classmethod
     def of(cls, index: int, photo: Photo, prior: DepthPrior | None = None, time: float = 0.0) -> Self:
         height, width = photo.pixels.shape[:2]
-        colour, depth = (
-            zeros((padded(height, TILE), padded(width, TILE)), kind) for kind in (np.int32, np.float32)
-        )
+        colour, depth = (zeros((padded(height, TILE), padded(width, TILE)), kind) for kind in (np.int32, np.float32))
         red, green, blue = photo.pixels.astype(np.int32).transpose(2, 0, 1)
         keep = True if photo.mask is None else photo.mask
         colour[:height, :width] = (red | green << 8 | blue << 16 | 1 << 24) * keep
         if prior is not None:
             depth[:height, :width] = prior.depth * (keep & (prior.trust == VERIFIED))
         return cls(
-            index,
-            photo.camera,
-            time,
-            colour,
-            int(np.count_nonzero(colour)),
-            depth,
-            int(np.count_nonzero(depth)),
+            index, photo.camera, time, colour, int(np.count_nonzero(colour)), depth, int(np.count_nonzero(depth))
         )

@@ -24,9 +24,7 @@ class Workspace:
 
     @classmethod
     def around(cls, photos: Sequence[Photo], priors: Sequence[DepthPrior]) -> Self:
-        known = [
-            (p.camera, d.depth[d.depth > 0]) for p, d in zip(photos, priors, strict=True) if d.depth.any()
-        ]
+        known = [(p.camera, d.depth[d.depth > 0]) for p, d in zip(photos, priors, strict=True) if d.depth.any()]
         depths = [float(np.median(depth[:: len(depth) // 5000 + 1])) for _, depth in known]
         middles = [c.centre + depth * c.rotation[2] for (c, _), depth in zip(known, depths, strict=True)]
         return cls(np.mean(middles, axis=0), float(np.median(depths)))
@@ -47,6 +45,4 @@ class Workspace:
 
     def gaussians_in_world(self, gaussians: Gaussians) -> Gaussians:
         means = (gaussians.means * np.float64(self.unit) + (self.centre - self.offset)).astype(np.float32)
-        return replace(
-            gaussians, means=means, log_scales=gaussians.log_scales + np.float32(np.log(self.unit))
-        )
+        return replace(gaussians, means=means, log_scales=gaussians.log_scales + np.float32(np.log(self.unit)))

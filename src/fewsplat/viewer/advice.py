@@ -21,9 +21,7 @@ def advice(photos: Sequence[Photo], priors: Sequence[DepthPrior]) -> list[str]:
             cv2.resize(part.astype(np.float32), (3, 3), interpolation=cv2.INTER_AREA).ravel()
             for part in (wanted & (prior.trust == VERIFIED), wanted)
         )
-        thin = [
-            name for name, low in zip(_REGIONS, (verified < _THIN * area) & (area > 0.1), strict=True) if low
-        ]
+        thin = [name for name, low in zip(_REGIONS, (verified < _THIN * area) & (area > 0.1), strict=True) if low]
         if len(thin) > 5:
             lines.append(
                 f"Little of {photo.name} was confirmed by another photo, so its depth is mostly a guess. "

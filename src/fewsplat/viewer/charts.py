@@ -30,9 +30,7 @@ def plan(photos: Sequence[Photo], priors: Sequence[DepthPrior]) -> str:
     clouds, colours = [], []
     for photo, prior in zip(photos, priors, strict=True):
         known = np.flatnonzero(prior.depth)
-        chosen = np.random.default_rng(0).choice(
-            known, min(len(known), _POINTS // len(photos)), replace=False
-        )
+        chosen = np.random.default_rng(0).choice(known, min(len(known), _POINTS // len(photos)), replace=False)
         y, x = np.unravel_index(chosen, prior.depth.shape)
         clouds.append(photo.camera.unproject(np.c_[x, y] + 0.5, prior.depth[y, x]))
         colours += photo.pixels[y, x].tolist()
@@ -45,18 +43,13 @@ def plan(photos: Sequence[Photo], priors: Sequence[DepthPrior]) -> str:
     extent = np.concatenate([np.percentile(dots, [2, 98], axis=0), eyes])
     size = np.array([_WIDTH, _HEIGHT])
     zoom = ((size - 2 * _MARGIN) / np.maximum(np.ptp(extent, axis=0), 1e-9)).min()
-    dots, eyes = (
-        zoom * (xy - (extent.min(axis=0) + extent.max(axis=0)) / 2) + size / 2 for xy in (dots, eyes)
-    )
+    dots, eyes = (zoom * (xy - (extent.min(axis=0) + extent.max(axis=0)) / 2) + size / 2 for xy in (dots, eyes))
     parts = [
         f'<circle cx="{x:.0f}" cy="{y:.0f}" r="1.5" fill="#{bytes(colour).hex()}"/>'
         for (x, y), colour in zip(dots.tolist(), colours, strict=True)
     ]
     for number, (photo, camera, (x, y)) in enumerate(zip(photos, cameras, eyes, strict=True), 1):
-        rays = (
-            camera.unproject(np.array([[0, camera.cy], [camera.width, camera.cy]]), np.ones(2))
-            - camera.centre
-        )
+        rays = camera.unproject(np.array([[0, camera.cy], [camera.width, camera.cy]]), np.ones(2)) - camera.centre
         tips = " ".join(f"{x + 22 * dx:.1f},{y - 22 * dz:.1f}" for dx, _, dz in rays)
         parts.append(
             f'<g class="camera"><title>{escape(photo.name)}</title><polygon points="{x:.1f},{y:.1f} {tips}"/>'

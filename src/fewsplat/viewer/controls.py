@@ -89,18 +89,14 @@ def crop(viewer: "Viewer") -> None:
     low, high = np.percentile(places, [0.5, 99.5], axis=0) + np.array([[-0.1], [0.1]])
     with gui.add_folder("Crop", expand_by_default=False):
         on = gui.add_checkbox("Crop to box", False)
-        sliders = [
-            gui.add_multi_slider(name, 0, 100, 0.5, (0.0, 100.0)) for name in ("Width", "Height", "Depth")
-        ]
+        sliders = [gui.add_multi_slider(name, 0, 100, 0.5, (0.0, 100.0)) for name in ("Width", "Height", "Depth")]
         download = gui.add_button("Download .ply")
 
     def update(_: object) -> None:
         box = low + (high - low) * np.sort([slider.value for slider in sliders]).T / 100
         corners = np.array([box[bits, range(3)] for bits in np.ndindex(2, 2, 2)])
         edges = [(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit]
-        viewer.server.scene.add_line_segments(
-            "/crop", corners[edges], _YELLOW, thickness=0.006, visible=on.value
-        )
+        viewer.server.scene.add_line_segments("/crop", corners[edges], _YELLOW, thickness=0.006, visible=on.value)
         viewer.change(box=box if on.value else None)
 
     on.on_update(update)

@@ -70,9 +70,7 @@ class Painter:
     def pick(self, camera: Camera, across: float, down: float) -> Array | None:
         """The world point drawn at a place in the picture, given from 0 to 1."""
         drawn = self.render(camera)
-        x, y = np.minimum(
-            [across * camera.width, down * camera.height], [camera.width - 1, camera.height - 1]
-        )
+        x, y = np.minimum([across * camera.width, down * camera.height], [camera.width - 1, camera.height - 1])
         if drawn.alpha[int(y), int(x)] < 0.5:
             return None
         return camera.unproject(np.array([x, y]), np.array(drawn.depth[int(y), int(x)]))

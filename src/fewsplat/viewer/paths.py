@@ -25,6 +25,4 @@ def through(keys: Sequence[Camera], seconds: float) -> list[Camera]:
 
 
 def write_path(folder: Path, cameras: Sequence[Camera]) -> None:
-    write_model(
-        folder, [Photo(f"{frame:05}.png", np.empty(0), camera) for frame, camera in enumerate(cameras)]
-    )
+    write_model(folder, [Photo(f"{frame:05}.png", np.empty(0), camera) for frame, camera in enumerate(cameras)])

@@ -36,10 +36,5 @@ def shrunk(pixels: Array, interpolation: int = cv2.INTER_AREA) -> Array:
 
 def as_jpeg(pixels: Array) -> Array:
     """A file's bytes, with colour at full resolution."""
-    options = [
-        cv2.IMWRITE_JPEG_QUALITY,
-        88,
-        cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
-        cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
-    ]
+    options = [cv2.IMWRITE_JPEG_QUALITY, 88, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
     return cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), options)[1]

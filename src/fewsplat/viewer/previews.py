@@ -34,9 +34,7 @@ def previews_of(photos: Sequence[Photo], priors: Sequence[DepthPrior]) -> dict[s
 
 def write_previews(path: Path, previews: dict[str, Preview]) -> None:
     files = {f"{i}.jpg": as_jpeg(preview.pixels) for i, preview in enumerate(previews.values())}
-    files |= {
-        f"{i}.png": cv2.imencode(".png", preview.trust)[1] for i, preview in enumerate(previews.values())
-    }
+    files |= {f"{i}.png": cv2.imencode(".png", preview.trust)[1] for i, preview in enumerate(previews.values())}
     write_tensors(path, _VERSION, files, list(previews))
 
 

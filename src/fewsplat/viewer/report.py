@@ -39,15 +39,9 @@ def write_report(
     for heading, lines in ("Warnings", facts["warnings"]), ("Advice", advice(photos, priors)):
         if lines:
             parts += [f"<h2>{heading}</h2><ul>", *(f"<li>{escape(line)}" for line in lines), "</ul>"]
-    parts += [
-        "<h2>Photos</h2><p>Depth: red is near. Trust: blue is verified, orange is proposed, black is unknown."
-    ]
+    parts += ["<h2>Photos</h2><p>Depth: red is near. Trust: blue is verified, orange is proposed, black is unknown."]
     for number, (heading, pictures) in enumerate(sections, 1):
-        parts += [
-            f"<h3>{number}. {escape(heading)}</h3><section>",
-            *map(_figure, pictures.items()),
-            "</section>",
-        ]
+        parts += [f"<h3>{number}. {escape(heading)}</h3><section>", *map(_figure, pictures.items()), "</section>"]
     parts += ["<h2>Cameras, from above</h2>", plan(photos, priors)]
     if losses:
         parts += ["<h2>Loss</h2>", loss_curve(losses)]
@@ -60,9 +54,7 @@ def write_report(
 
 def _table(rows: Mapping[str, str]) -> str:
     """Of names and their markup."""
-    return (
-        "<table>" + "".join(f"<tr><td>{escape(name)}<td>{cell}" for name, cell in rows.items()) + "</table>"
-    )
+    return "<table>" + "".join(f"<tr><td>{escape(name)}<td>{cell}" for name, cell in rows.items()) + "</table>"
 
 
 def _figure(captioned: tuple[str, Array]) -> str:

@@ -58,9 +58,7 @@ def lighting(viewer: "Viewer") -> None:
             model = viewer.painter.scene.relighter.lighting
             across, up = model.compass.angles(choose_light(model).values[DIRECTION])
             azimuth.value, elevation.value = round(float(across)), max(0, round(float(up)))
-        viewer.change(
-            choose_light=choose_light, component=None if component.value == "all" else component.value
-        )
+        viewer.change(choose_light=choose_light, component=None if component.value == "all" else component.value)
 
     def dragged(event: viser.GuiEvent[Any]) -> None:
         if event.client:  # and not `update`, showing where a photo's sun is

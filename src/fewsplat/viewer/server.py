@@ -19,10 +19,7 @@ class LocalServer(viser.ViserServer):
         """Listen on `port`, or the next free one."""
         # Any web site can open a socket to loopback, and viser has no setting for the origins it accepts.
         serve = partial(websockets.asyncio.server.serve, origins=[_OWN_PAGES])
-        with (
-            patch.object(websockets.asyncio.server, "serve", serve),
-            contextlib.redirect_stdout(io.StringIO()),
-        ):
+        with patch.object(websockets.asyncio.server, "serve", serve), contextlib.redirect_stdout(io.StringIO()):
             super().__init__(HOST, port, label="fewsplat", verbose=False)
         self.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
 

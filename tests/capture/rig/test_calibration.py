@@ -22,9 +22,7 @@ def opencv(camera):
 
 
 def easymocap(folder):
-    inner, outer = (
-        cv2.FileStorage(str(folder / f"{p}tri.yml"), cv2.FILE_STORAGE_WRITE) for p in ("in", "ex")
-    )
+    inner, outer = (cv2.FileStorage(str(folder / f"{p}tri.yml"), cv2.FILE_STORAGE_WRITE) for p in ("in", "ex"))
     inner.write("names", [f"{i:02d}" for i in range(3)])
     (folder / "images").mkdir()
     for i, (name, c) in enumerate(zip(NAMES, CAMERAS, strict=True)):
@@ -57,9 +55,7 @@ def anipose(folder, bend=(0, 0, 0, 0)):
 
 
 def n3dv(folder):
-    blocks = [
-        np.c_[c.rotation[1], c.rotation[0], -c.rotation[2], c.centre, (120, 160, c.fx)] for c in CAMERAS
-    ]
+    blocks = [np.c_[c.rotation[1], c.rotation[0], -c.rotation[2], c.centre, (120, 160, c.fx)] for c in CAMERAS]
     np.save(folder / "poses_bounds.npy", [[*block.ravel(), 1, 9] for block in blocks])
 
 
@@ -87,9 +83,7 @@ def test_every_frame_is_undistorted_as_opencv_would(tmp_path):
     assert np.abs(photo.pixels - expected).mean() < min(0.2, np.abs(stored - expected).mean() / 3)
 
 
-@pytest.mark.parametrize(
-    "file", ["pose2sim_balance/native/Calib.toml", "caliscope_desk/native/camera_array.toml"]
-)
+@pytest.mark.parametrize("file", ["pose2sim_balance/native/Calib.toml", "caliscope_desk/native/camera_array.toml"])
 def test_real_toml_files_have_the_poses_of_their_colmap_models(data, file):
     path = data / "dynamic" / file
     tracks = load_recording(path.parents[1], CaptureSettings(size=64)).tracks

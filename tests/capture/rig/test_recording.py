@@ -78,9 +78,7 @@ def test_a_broken_video_is_named(tmp_path):
 def test_a_calibration_that_does_not_fit_shows_both_sides(tmp_path):
     moving.write(tmp_path, 2, video=True, names=PAIR)
     shutil.copy(tmp_path / "cam1.mp4", tmp_path / "cam7.mp4")
-    with pytest.raises(
-        InputError, match=r"cameras cam0\.png, cam1\.png, but .* holds cam0\.mp4, cam1\.mp4, cam7"
-    ):
+    with pytest.raises(InputError, match=r"cameras cam0\.png, cam1\.png, but .* holds cam0\.mp4, cam1\.mp4, cam7"):
         load(tmp_path)
     moving.write_video(tmp_path / "cam1.mp4", [np.zeros((90, 160, 3), np.uint8)] * 2)
     with pytest.raises(InputError, match=r"cam1\.mp4 is 160x90 but .* is 160x120"):

@@ -74,8 +74,7 @@ def test_weights_trained_on_a_folder_load_in_complete(frames, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("model", "kind", "tuned"),
-    [("prompt", "dinov2", True), ("prompt", "depth", False), ("paper", "depth", True)],
+    ("model", "kind", "tuned"), [("prompt", "dinov2", True), ("prompt", "depth", False), ("paper", "depth", True)]
 )
 def test_only_a_foundations_biases_are_trained_and_stored(frames, tmp_path, model, kind, tuned):
     import transformers
@@ -92,9 +91,7 @@ def test_only_a_foundations_biases_are_trained_and_stored(frames, tmp_path, mode
         )
     foundation.save_pretrained(tmp_path / "foundation")
     path, options = tmp_path / "mine.safetensors", {"model": model, "tune_biases": tuned}
-    fewsplat.train_completion(
-        frames, path, steps=1, foundation=str(tmp_path / "foundation"), **options, **QUICK
-    )
+    fewsplat.train_completion(frames, path, steps=1, foundation=str(tmp_path / "foundation"), **options, **QUICK)
     stored = {k[11:]: v for k, v in read_weights(path).tensors.items() if k.startswith("foundation.")}
     before = {k: v.detach().half().numpy() for k, v in foundation.named_parameters() if k.endswith("bias")}
     assert stored.keys() == before.keys()

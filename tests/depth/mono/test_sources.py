@@ -109,9 +109,7 @@ def test_none_is_silent(caplog):
     assert open_source("none") is None and not caplog.records
 
 
-@pytest.mark.parametrize(
-    "name", ["someone/some-model", "/no/such/folder", "Ruicheng/moge-2-vits-normal", " "]
-)
+@pytest.mark.parametrize("name", ["someone/some-model", "/no/such/folder", "Ruicheng/moge-2-vits-normal", " "])
 def test_a_named_model_that_is_not_there_is_a_one_line_error(name, monkeypatch):
     monkeypatch.setitem(sys.modules, "moge", None)
     with pytest.raises(InputError, match=r"\A--mono [^\n]+\Z"):

@@ -69,10 +69,7 @@ def twin(graph, state, centres, scales):
         astray = torch.linalg.cross(flat["rays"].T[i].double(), points[i] - centre)
         stretch = (points[i] - points[i].mean(0)).norm(dim=1) - scale * flat["radii"][0, i]
         turned = soft(normals[i] - flat["normals"].T[i], energy.NORMAL_SOFTNESS)
-        total = (
-            total
-            + (energy.RAY * soft(astray) + energy.SIMILAR * soft(stretch) + energy.NORMAL * turned).sum()
-        )
+        total = total + (energy.RAY * soft(astray) + energy.SIMILAR * soft(stretch) + energy.NORMAL * turned).sum()
     return total
 
 

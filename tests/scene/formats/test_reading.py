@@ -15,23 +15,12 @@ from fewsplat import InputError, Scene
 from fewsplat.runtime.tensors import read_tensors, write_tensors
 from fewsplat.scene.viewpoint import viewpoints
 
-FIELDS = [
-    "x",
-    "y",
-    "z",
-    "opacity",
-    *(f"{n}_{i}" for n, k in (("f_dc", 3), ("scale", 3), ("rot", 4)) for i in range(k)),
-]
+FIELDS = ["x", "y", "z", "opacity", *(f"{n}_{i}" for n, k in (("f_dc", 3), ("scale", 3), ("rot", 4)) for i in range(k))]
 ROW = [1, 2, 3, 0.5, 0.25, 0.5, 0.75, -1, -2, -3, 1, 0, 0, 0]
 
 
 def header(count, fields=FIELDS, encoding="binary_little_endian", kind="float", end="\n"):
-    lines = [
-        "ply",
-        f"format {encoding} 1.0",
-        f"element vertex {count}",
-        *(f"property {kind} {f}" for f in fields),
-    ]
+    lines = ["ply", f"format {encoding} 1.0", f"element vertex {count}", *(f"property {kind} {f}" for f in fields)]
     return end.join([*lines, "end_header", ""]).encode()
 
 
@@ -78,9 +67,7 @@ def files(tmp_path_factory):
 
 
 def test_files_of_other_programs_load_as_splat_transform_reads_them(data, tmp_path, splat_transform):
-    paths = [
-        p for p in (data / "formats").rglob("*") if p.suffix in (".ply", ".splat", ".spz", ".sog", ".json")
-    ]
+    paths = [p for p in (data / "formats").rglob("*") if p.suffix in (".ply", ".splat", ".spz", ".sog", ".json")]
     assert len(paths) >= 15
     for path in paths:
         ours, theirs = Scene.load(path), Scene.load(splat_transform(path, tmp_path / "theirs.ply"))
@@ -138,9 +125,7 @@ def boastful(files, name, count):
         return header(count, encoding="ascii" if name == "text.ply" else "binary_little_endian") + b"1 " * 99
     if name.endswith(".spz"):
         raw = gzip.decompress(files["a.spz"])
-        return (gzip.compress if name == "a.spz" else as_version_4)(
-            raw[:8] + struct.pack("<I", count) + raw[12:]
-        )
+        return (gzip.compress if name == "a.spz" else as_version_4)(raw[:8] + struct.pack("<I", count) + raw[12:])
     members = unzipped(files["a.sog"])
     return zipped(members | {"meta.json": json.dumps(json.loads(members["meta.json"]) | {"count": count})})
 
@@ -194,9 +179,7 @@ def damaged_inside(rng, name, content):
         return zipped(members | {member: damaged(rng, members[member])})
     meta = json.loads(members["meta.json"])
     part = [meta, *(value for value in meta.values() if isinstance(value, dict))][rng.integers(7)]
-    part[rng.choice(list(part))] = [None, -1, 0, 1e400, "a", [], [1], {}, [[1, 2]] * 256, 10**30][
-        rng.integers(10)
-    ]
+    part[rng.choice(list(part))] = [None, -1, 0, 1e400, "a", [], [1], {}, [[1, 2]] * 256, 10**30][rng.integers(10)]
     return zipped(members | {"meta.json": json.dumps(meta)})
 
 
@@ -208,8 +191,7 @@ def test_a_fuzzed_file_gives_sound_gaussians_or_one_line(tmp_path, files, name):
         inside = name in ("a.spz", "a.sog") and trial % 4
         try:
             scene = load(
-                tmp_path / name,
-                damaged_inside(rng, name, files[name]) if inside else damaged(rng, files[name]),
+                tmp_path / name, damaged_inside(rng, name, files[name]) if inside else damaged(rng, files[name])
             )
         except InputError as error:
             refused += 1

@@ -40,9 +40,7 @@ def test_splat_transform_reads_an_export_as_the_same_picture(tmp_path, splat_tra
 @pytest.mark.parametrize("suffix", ["spz", "sog"])
 def test_harmonics_without_pattern_still_leave_an_eighth_of_a_ply(tmp_path, suffix):
     g = splats.scene().gaussians
-    noisy = replace(
-        g, harmonics=np.random.default_rng(0).normal(0, 0.05, g.harmonics.shape).astype(np.float32)
-    )
+    noisy = replace(g, harmonics=np.random.default_rng(0).normal(0, 0.05, g.harmonics.shape).astype(np.float32))
     assert 8 * exported(Scene(noisy), tmp_path / f"a.{suffix}").stat().st_size <= 248 * len(g)
 
 

@@ -12,9 +12,7 @@ def composed(surface, light):
     """The model of docs/lighting.md, in float64."""
     sun, sky, lean, black, tint, direction = light.reshape(6, 3, 1)
     normal, (openness, clutter, visibility) = surface[3:6] / np.linalg.norm(surface[3:6], axis=0), surface[6:]
-    lit = visibility * sun * np.maximum((normal * direction).sum(0), 0) + openness * sky * (
-        1 + (normal * lean).sum(0)
-    )
+    lit = visibility * sun * np.maximum((normal * direction).sum(0), 0) + openness * sky * (1 + (normal * lean).sum(0))
     return raycast_sun.srgb(lit * (1 + clutter * tint) * raycast_sun.linear(surface[:3])) + black
 
 
@@ -27,17 +25,13 @@ def test_shading_and_its_gradients_follow_the_formula():
     surface[:] = rng.uniform(0.02, 0.8, surface.shape)
     surface[3:6] = rng.normal(size=(3, surface.shape[1]))
     surface[3:6] /= np.linalg.norm(surface[3:6], axis=0) * rng.uniform(1, 1.5, surface.shape[1])
-    light = np.array(
-        [0.6, 0.5, 0.4, 0.2, 0.3, 0.4, 0.1, -0.3, 0.2, 0.01, -0.01, 0, 0.2, -0.3, 0.1, 0.6, -0.8, 0]
-    )
+    light = np.array([0.6, 0.5, 0.4, 0.2, 0.3, 0.4, 0.1, -0.3, 0.2, 0.01, -0.01, 0, 0.2, -0.3, 0.1, 0.6, -0.8, 0])
     exact = surface.astype(float)
     assert shading.shade(surface, light) == pytest.approx(composed(exact, light), abs=5e-4)
 
     d_colour, d_surface = rng.random((3, surface.shape[1]), np.float32), zeros(surface.shape)
     d_light = shading.shade_backward(surface, light, d_colour, d_surface)
-    by_light = [
-        slope(lambda x: np.sum(d_colour * composed(exact, x)), light, axis) for axis in np.eye(18)[:15]
-    ]
+    by_light = [slope(lambda x: np.sum(d_colour * composed(exact, x)), light, axis) for axis in np.eye(18)[:15]]
     assert d_light[:15] == pytest.approx(by_light, rel=5e-3)
     for channel in (0, 1, 2, 3, 4, 5, 6, 8):
         wanted = slope(lambda x: np.sum(d_colour * composed(x, light), 0), exact, np.eye(9)[channel, :, None])

@@ -51,9 +51,7 @@ def test_values_and_gradients_are_those_of_autograd():
     loss.backward()
     gradients, _ = moving.backward(table, upstream, np.ones(table.capacity // 16, np.int32))
     for name, leaf in zip(names[:5], leaves, strict=False):
-        assert gradients[name][:, :COUNT].T[shown] == pytest.approx(
-            leaf.grad.numpy()[shown], rel=1e-3, abs=1e-4
-        )
+        assert gradients[name][:, :COUNT].T[shown] == pytest.approx(leaf.grad.numpy()[shown], rel=1e-3, abs=1e-4)
 
 
 def test_a_stored_block_gives_the_gaussians_that_were_trained():

@@ -67,16 +67,12 @@ def frame_times(feeds: Sequence[Feed]) -> list[Array]:
     times = []
     for feed in feeds:
         if feed in numbers:
-            times.append(
-                (numbers[feed] - (numbers[feed][0] if shared is None else shared)) / step / FOLDER_FPS
-            )
+            times.append((numbers[feed] - (numbers[feed][0] if shared is None else shared)) / step / FOLDER_FPS)
         else:
             stamps = video.frame_times(feed.path)
             times.append(stamps - stamps[0])
         if len(times[-1]) < 2:
-            raise InputError(
-                f"{feed.path} has one frame; give a clip, or put one photo per camera in a folder"
-            )
+            raise InputError(f"{feed.path} has one frame; give a clip, or put one photo per camera in a folder")
     return times
 
 

@@ -43,8 +43,7 @@ class Track:
             if photo.pixels.shape != first.pixels.shape:
                 where = self.feed.pictures[index] if self.feed.pictures else self.feed.path
                 raise InputError(
-                    f"{where} changes the size of "
-                    f"{first.name} at frame {index}; give each camera frames of one size"
+                    f"{where} changes the size of {first.name} at frame {index}; give each camera frames of one size"
                 )
             photo = with_mask(photo, source.mask_path)
             photo = with_camera(flipped(photo) if source.flipped else photo, first.camera, source.distortion)
@@ -111,9 +110,7 @@ class Recording:
     def instants(self, wanted: Sequence[int]) -> Iterator[list[Frame]]:
         """The frames of each of the ascending instants."""
         indices = self.indices[:, wanted]
-        streams = [
-            track.read(row[row >= 0].tolist()) for track, row in zip(self.tracks, indices, strict=True)
-        ]
+        streams = [track.read(row[row >= 0].tolist()) for track, row in zip(self.tracks, indices, strict=True)]
         for column in indices.T:
             yield [
                 Frame(camera, float(self.times[camera][index]), next(streams[camera]))
@@ -138,9 +135,7 @@ def load_recording(root: Path, settings: CaptureSettings) -> Recording:
     feeds = [by_name[name] for name in dict.fromkeys(names)]
     require_distinct_stems((feed.name for feed in feeds), root)
     if len(feeds) > MAX_CAMERAS:
-        raise InputError(
-            f"{root} has {len(feeds)} cameras and the limit is {MAX_CAMERAS}; choose with --views"
-        )
+        raise InputError(f"{root} has {len(feeds)} cameras and the limit is {MAX_CAMERAS}; choose with --views")
     where, cameras = (None if settings.unposed else find_calibration(root, every)) or (None, {})
     if where and not all(feed.name in cameras for feed in feeds):
         stated = listed((given.name for given in cameras.values()), 12)

@@ -51,9 +51,7 @@ def _sharpen(coarse: Array, small: Array, colours: Array, width: int, share: Arr
                     column = x.floor() + side
                     cell = ints(minimum(maximum(column, 0.0), columns - 1.0)) + row * columns
                     other, across = gather(small, cell), column + 0.5 - x
-                    unlike = (
-                        _difference(own, other, 0) + _difference(own, other, 8) + _difference(own, other, 16)
-                    )
+                    unlike = _difference(own, other, 0) + _difference(own, other, 8) + _difference(own, other, 16)
                     weight = (unlike * -_FALLOFF - (across * across + (row + 0.5 - y) ** 2) * _SPREAD).exp()
                     weights, total = weights + weight, total + weight * gather(coarse, cell)
             smooth = load(depth, at)

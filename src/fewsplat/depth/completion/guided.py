@@ -24,9 +24,7 @@ _MIX, _MIX_WITH_PRIOR = (0.4, 0.3, 0.2, 0.1), (0.3, 0.7, 0.0, 0.0)
 @dataclass(frozen=True, eq=False)
 class Guided:
     depth: Array  # (H, W) log depth
-    fits: list[
-        Array
-    ]  # each as `regress` returns it: planes within edges, planes regardless of colour, and colour
+    fits: list[Array]  # each as `regress` returns it: planes within edges, planes regardless of colour, and colour
     spacing: Array  # (H, W) about half the cells between measurements
     contrast: Array  # (2, H, W) how much the photo changes along each link
     steps: Array  # (2, H, W) likewise for the prior
@@ -42,9 +40,7 @@ def guide(cells: Cells) -> Guided:
     colour_ridge = np.full_like(plane_ridge, _COLOUR_RIDGE)
     planes = cells.sampled_place, cells.place, plane_ridge
     fits = [
-        regress(
-            cells.credible + FLOOR, cells.q, *guides, reach * spacing**2 * (np.exp(-barrier) + _LEAK), slope
-        )
+        regress(cells.credible + FLOOR, cells.q, *guides, reach * spacing**2 * (np.exp(-barrier) + _LEAK), slope)
         for guides, reach, barrier, slope in (
             (planes, 1.0, 10 * contrast + steps, 1.0),
             (planes, 0.25, steps, 1.0),

@@ -23,21 +23,13 @@ class KernelLayers:
 
     def __init__(self, tensors: dict[str, Array]) -> None:
         self._tensors = {
-            name: np.ascontiguousarray(
-                values.reshape(len(values) // LANES, LANES, -1).swapaxes(1, 2), np.float32
-            )
+            name: np.ascontiguousarray(values.reshape(len(values) // LANES, LANES, -1).swapaxes(1, 2), np.float32)
             for name, values in tensors.items()
         }
 
-    def conv(
-        self, name: str, x: Array, channels: int, size: int = 3, relu: bool = True, gain: float = 1.0
-    ) -> Array:
+    def conv(self, name: str, x: Array, channels: int, size: int = 3, relu: bool = True, gain: float = 1.0) -> Array:
         (height, width, inputs), radius = x.shape, size // 2
-        weight, bias, stride = (
-            self._tensors[f"{name}.weight"],
-            self._tensors[f"{name}.bias"],
-            padded(width, _RUN),
-        )
+        weight, bias, stride = (self._tensors[f"{name}.weight"], self._tensors[f"{name}.bias"], padded(width, _RUN))
         if weight.shape != (channels // LANES, size * size * inputs, LANES) or bias.size != channels:
             raise ValueError(f"the layer {name} has the wrong shape")
         framed = np.ascontiguousarray(x, np.float32)
@@ -53,9 +45,7 @@ class KernelLayers:
 
 
 @kernel
-def _convolve(
-    queue: Array, framed: Array, weight: Array, bias: Array, size: int, least: float, result: Array
-) -> None:
+def _convolve(queue: Array, framed: Array, weight: Array, bias: Array, size: int, least: float, result: Array) -> None:
     inputs, (width, channels) = framed.shape[2], result.shape[1:]
     for v in jobs(queue):
         for group in range(channels // LANES):

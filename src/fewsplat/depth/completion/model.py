@@ -18,17 +18,13 @@ class Layers(Protocol):
 
     xp: Any  # numpy or torch
 
-    def conv(
-        self, name: str, x: Any, channels: int, size: int = 3, relu: bool = True, gain: float = 1.0
-    ) -> Any:
+    def conv(self, name: str, x: Any, channels: int, size: int = 3, relu: bool = True, gain: float = 1.0) -> Any:
         """A zero-padded convolution. `gain` scales its weights when they are first drawn."""
 
     def planes(self, x: Any) -> Any:
         """Feature maps as float32 maps, channels first."""
 
-    def regress(
-        self, weight: Any, q: Any, sampled: Any, guides: Any, ridge: Any, links: Any, slope: float
-    ) -> Any:
+    def regress(self, weight: Any, q: Any, sampled: Any, guides: Any, ridge: Any, links: Any, slope: float) -> Any:
         """As `regression.regress`."""
 
     def propagate(self, start: Any, affinities: Any, steps: int) -> Any:
@@ -59,13 +55,7 @@ def predict(layers: Layers, given: Inputs) -> Any:
     edges, tint = xp.exp(2 * xp.stack(said[8:10]) - given.contrast) + 1e-4, 0.5 * xp.stack(said[10:13])
     colour_ridge = given.colour_ridge * xp.exp(0.3 * said[13])
     colours = layers.regress(
-        weight,
-        given.q,
-        given.sampled_colour + tint,
-        given.colour + tint,
-        colour_ridge,
-        _capped(reach * edges),
-        0.0,
+        weight, given.q, given.sampled_colour + tint, given.colour + tint, colour_ridge, _capped(reach * edges), 0.0
     )
 
     found = [each for fit in (planes, colours) for each in summary(xp, fit, given.start, given.spacing)]
@@ -91,9 +81,7 @@ def encode(layers: Layers, x: Any, widths: tuple[int, ...], blocks: tuple[int, .
         if level:
             *batch, rows, columns, channels = x.shape
             quads = x.reshape(*batch, rows // 2, 2, columns // 2, 2 * channels).swapaxes(-2, -3)
-            x = layers.conv(
-                f"halve{level}", quads.reshape(*batch, rows // 2, columns // 2, -1), width, 1, False, 0.7
-            )
+            x = layers.conv(f"halve{level}", quads.reshape(*batch, rows // 2, columns // 2, -1), width, 1, False, 0.7)
         for block in range(count):
             x = _residual(layers, f"down{level}_{block}", x)
         levels.append(x)

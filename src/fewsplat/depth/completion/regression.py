@@ -20,24 +20,7 @@ def sums(w: Lanes, q: Lanes, guides: Vector) -> tuple[Lanes, ...]:
     """What a measurement of weight `w` adds to a fit."""
     a, b, c = guides
     wa, wb, wc, wq = w * a, w * b, w * c, w * q
-    return (
-        w,
-        wa,
-        wb,
-        wc,
-        wa * a,
-        wa * b,
-        wa * c,
-        wb * b,
-        wb * c,
-        wc * c,
-        wq,
-        wq * a,
-        wq * b,
-        wq * c,
-        wq * q,
-        w / q,
-    )
+    return (w, wa, wb, wc, wa * a, wa * b, wa * c, wb * b, wb * c, wc * c, wq, wq * a, wq * b, wq * c, wq * q, w / q)
 
 
 @inline
@@ -60,17 +43,13 @@ def solve(s: tuple[Lanes, ...], guides: Vector, ridge: Vector, slope: float) -> 
     return q + dot(fit, (guides[0] - a, guides[1] - b, guides[2] - c)), s[15] * k, left, s[0]
 
 
-def regress(
-    weight: Array, q: Array, sampled: Array, guides: Array, ridge: Array, links: Array, slope: float
-) -> Array:
+def regress(weight: Array, q: Array, sampled: Array, guides: Array, ridge: Array, links: Array, slope: float) -> Array:
     """`solve`'s four maps, (4, H, W).
 
     `weight` and `q` are (H, W). `sampled` holds the guides at each cell's measurements, and `guides` at its
     centre; they and `ridge` are (3, H, W). All are float32.
     """
-    weight, q, sampled, guides, ridge, links = map(
-        np.ascontiguousarray, (weight, q, sampled, guides, ridge, links)
-    )
+    weight, q, sampled, guides, ridge, links = map(np.ascontiguousarray, (weight, q, sampled, guides, ridge, links))
     planes, result = np.empty((LANES, *q.shape), np.float32), np.empty((4, *q.shape), np.float32)
     _sum(weight, q, sampled, planes)
     _solve(diffuse(planes, links), guides, ridge, np.float32(slope), result)

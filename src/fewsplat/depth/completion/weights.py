@@ -27,12 +27,7 @@ class Weights:
 
 
 def write_weights(path: Path, weights: Weights) -> None:
-    header = {
-        "version": _VERSION,
-        "model": weights.model,
-        "foundation": weights.foundation,
-        "run": weights.run,
-    }
+    header = {"version": _VERSION, "model": weights.model, "foundation": weights.foundation, "run": weights.run}
     with replacing(path) as draft:
         draft.write_bytes(save(weights.tensors, {_KEY: json.dumps(header)}))
 
@@ -48,6 +43,4 @@ def read_weights(path: Path) -> Weights:
             raise ValueError("some weights are not finite")
         return Weights(header["model"], tensors, header["foundation"], header["run"])
     except (OSError, SafetensorError, ValueError, KeyError) as error:
-        raise InputError(
-            f"{path} cannot be used ({error}); give a file that train-completion wrote"
-        ) from error
+        raise InputError(f"{path} cannot be used ({error}); give a file that train-completion wrote") from error

@@ -53,11 +53,7 @@ def draw(planes: Array, search: Search, segments: Segments, state: Array, i: int
             if lane < _BESIDE:
                 du, dv = load(mine, LANES) - gu, load(mine, 2 * LANES) - gv
                 gap = (load(mine, 0) - q + du * u + dv * v).abs() + (du.abs() + dv.abs()) * CELL
-                store(
-                    mine,
-                    BELIEF * LANES,
-                    where(gap * search.parallax < 0.5, np.inf, load(mine, BELIEF * LANES)),
-                )
+                store(mine, BELIEF * LANES, where(gap * search.parallax < 0.5, np.inf, load(mine, BELIEF * LANES)))
         elif lane >= _REFITTED:
             k = int(abs(a) * _PIXEL) if lane == _REFITTED else 0
             plane = fresh[k], fresh[LANES + k], fresh[2 * LANES + k]
@@ -96,9 +92,7 @@ def _refitted(planes: Array, search: Search, u: float, v: float, plane: Any, rad
         row = minimum(maximum(uniform(counter + LANES, key) * radius + v, 0.0), search.height - 1).floor()
         at = (ints(row) + MARGIN) * planes.shape[2] + ints(column) + MARGIN
         x, y, r = (column - u) / radius, (row - v) / radius, gather(planes, at) - (column * gu + row * gv + q)
-        weight = gather(planes, at + SUPPORT * planes[0].size) * maximum(
-            1.0 - r * r * (search.parallax / 2) ** 2, 0.0
-        )
+        weight = gather(planes, at + SUPPORT * planes[0].size) * maximum(1.0 - r * r * (search.parallax / 2) ** 2, 0.0)
         w, wx, wy, wr = w + weight, wx + weight * x, wy + weight * y, wr + weight * r
         wxx, wxy, wyy = wxx + weight * x * x, wxy + weight * x * y, wyy + weight * y * y
         wxr, wyr = wxr + weight * x * r, wyr + weight * y * r

@@ -18,9 +18,7 @@ _STEPS = np.rint(_RADII * np.exp(2.39996j * _SPIRAL))  # the golden angle spread
 def find_kin(planes: Array, segments: Segments) -> Array:
     """(N, KIN, 4) float32: u, v, inverse depth and weight, from a view's matched `planes` (4, H, W)."""
     count, columns = len(segments.means), segments.columns
-    q, support, labels = (
-        array.take(segments.pixels) for array in (planes[0], planes[SUPPORT], segments.labels)
-    )
+    q, support, labels = (array.take(segments.pixels) for array in (planes[0], planes[SUPPORT], segments.labels))
     total = np.bincount(labels, support, count)
     mean_q = np.bincount(labels, support * q, count) / np.maximum(total, 1e-6)
 

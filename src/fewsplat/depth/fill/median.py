@@ -21,15 +21,7 @@ _AGREEMENT = 0.5  # pixels of parallax
 def guided_median(level: Level, search: Search, planes: Array) -> Array:
     """Each pixel's weighted median of its neighbours' `planes` (4, H, W), averaged with those that agree."""
     out = planes.copy()
-    run(
-        _median,
-        search.height,
-        level.colours[search.photo],
-        planes,
-        search.width,
-        _AGREEMENT / search.parallax,
-        out,
-    )
+    run(_median, search.height, level.colours[search.photo], planes, search.width, _AGREEMENT / search.parallax, out)
     return out
 
 
@@ -62,9 +54,7 @@ def _median(queue: Array, colours: Array, planes: Array, width: int, agreement: 
             for tap in range(len(_TAPS)):
                 there = pointer(planes, at + _TAPS[tap, 1] * stride + _TAPS[tap, 0])
                 vote = load(votes, 2 * LANES * tap + LANES)
-                weight = ((vote >= low - agreement) & (vote <= high + agreement)) * load(
-                    votes, 2 * LANES * tap
-                )
+                weight = ((vote >= low - agreement) & (vote <= high + agreement)) * load(votes, 2 * LANES * tap)
                 weights, q = weights + weight, q + weight * vote
                 gu, gv = gu + weight * load(there, area), gv + weight * load(there, 2 * area)
             for channel, value in enumerate((q, gu, gv)):

@@ -54,20 +54,10 @@ def choose_planes(
     kin = find_kin(level.planes[search.photo], segments)
     grid = np.arange(len(state)).reshape(-1, segments.columns)
     for turn in range(rounds):  # along rows and columns in turn, from each corner
-        order = (grid if turn & 2 else grid.T)[
-            :: 1 - 2 * (turn & 1), :: 1 - 2 * ((turn ^ turn >> 2) & 1)
-        ].ravel()
+        order = (grid if turn & 2 else grid.T)[:: 1 - 2 * (turn & 1), :: 1 - 2 * ((turn ^ turn >> 2) & 1)].ravel()
         order = order[segments.means[order, 5] > 0]
         _visit(
-            level.colours,
-            level.planes,
-            search,
-            Prices(),
-            segments,
-            state,
-            order,
-            kin,
-            key + turn * LANES * len(state),
+            level.colours, level.planes, search, Prices(), segments, state, order, kin, key + turn * LANES * len(state)
         )
     return state[grid.ravel(), :3, state[:, BELIEF].argmin(1)]
 
@@ -98,13 +88,9 @@ def _visit(
         for k in range(KIN):
             u, v, other, weight = kin[i, k, 0], kin[i, k, 1], kin[i, k, 2], kin[i, k, 3]
             gap = minimum((middle - other).abs(), (q + gu * u + gv * v - other).abs())
-            cost += minimum(gap * (1 / (prices.kinship * other + 2 / search.parallax)), 1.0) * (
-                weight * prices.kin
-            )
+            cost += minimum(gap * (1 / (prices.kinship * other + 2 / search.parallax)), 1.0) * (weight * prices.kin)
         slant = (gu * gu + gv * gv).sqrt() * search.focal / (middle + 0.1 * search.near)
-        belief = (
-            cost + middle * (prices.nearness / search.near) + minimum(slant, 10.0) * prices.slant
-        ) * size
+        belief = (cost + middle * (prices.nearness / search.near) + minimum(slant, 10.0) * prices.slant) * size
 
         scale = 1.0 / (middle * 0.01 + prices.reach / search.parallax)
         for side in range(9):
@@ -147,9 +133,7 @@ def _pixel_price(colours: Array, planes: Array, search: Search, prices: Prices, 
 
 
 @inline
-def _message(
-    theirs: Any, side: int, border: Any, plane: Any, scale: Lanes, search: Search, prices: Prices
-) -> Lanes:
+def _message(theirs: Any, side: int, border: Any, plane: Any, scale: Lanes, search: Search, prices: Prices) -> Lanes:
     """For each candidate, the least that the neighbour, which has this segment on its `side`, must pay."""
     u, v, length, alike = border[0], border[1], border[2], border[3]
     edge, message = plane[0] + plane[1] * u + plane[2] * v, floats(1e9)

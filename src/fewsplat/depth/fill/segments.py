@@ -22,9 +22,7 @@ class Segments(NamedTuple):
     starts: Array  # (N + 1,) where each segment begins in `pixels`
     means: Array  # (N, 6) float32: u, v, red, green, blue, and the number of pixels
     neighbours: Array  # (N, 9) the segment on each side
-    borders: (
-        Array  # (N, 9, 4) float32: each side's middle (u, v), length, and length times likeness of colour
-    )
+    borders: Array  # (N, 9, 4) float32: each side's middle (u, v), length, and length times likeness of colour
     columns: int
 
 
@@ -88,18 +86,13 @@ def _assign(colours: Array, means: Array, width: int, height: int, labels: Array
                     mean, distance = pointer(means, 6 * (row * columns + column)), floats(0)
                     if mean[5] > 0:
                         for k in range(5):
-                            distance += (
-                                (features[k] - mean[k]) * (features[k] - mean[k]) * (_PULL if k < 2 else 1.0)
-                            )
+                            distance += (features[k] - mean[k]) * (features[k] - mean[k]) * (_PULL if k < 2 else 1.0)
                         won = (
                             (distance < least)
                             & (colour >= USABLE)
                             & ((u + 0.5 - (column + 0.5) * CELL).abs() < 1.5 * CELL)
                         )
-                        best, least = (
-                            where(won, ints(row * columns + column), best),
-                            where(won, distance, least),
-                        )
+                        best, least = (where(won, ints(row * columns + column), best), where(won, distance, least))
             store(labels, at, best)
 
 

@@ -30,9 +30,7 @@ def aligned_depths(
     depths: list[Array | None] = [None] * len(maps)
     for kind in {mono.kind for mono in usable.values()}:
         group = {i: mono for i, mono in usable.items() if mono.kind == kind}
-        fits = align(
-            [(mono.values[samples[i]], stereo[i].depth[samples[i]]) for i, mono in group.items()], kind
-        )
+        fits = align([(mono.values[samples[i]], stereo[i].depth[samples[i]]) for i, mono in group.items()], kind)
         for (i, mono), fit in zip(group.items(), fits, strict=True):
             if fit is None:
                 continue
@@ -48,9 +46,7 @@ def aligned_depths(
                 depth = scale * mono.points[..., 2] + shift[2]
             else:
                 depth = fit.depth(mono.values)
-            kept = (depth > _NEAREST * np.quantile(measured, 0.01)) & (
-                True if photo.mask is None else photo.mask
-            )
+            kept = (depth > _NEAREST * np.quantile(measured, 0.01)) & (True if photo.mask is None else photo.mask)
             farthest = max(_FARTHEST * np.median(measured), np.quantile(measured, 0.99))
             depths[i] = np.where(kept, np.minimum(depth, farthest), np.nan).astype(np.float32)
     return depths
@@ -65,15 +61,10 @@ def objection(depth: Array | None, stereo: DepthPrior) -> str | None:
     if depth is not None:
         known = np.isfinite(depth[at])
         error, flat = (
-            np.fmin(np.abs(guess / measured - 1), AGREEMENT)[known]
-            for guess in (depth[at], np.median(measured))
+            np.fmin(np.abs(guess / measured - 1), AGREEMENT)[known] for guess in (depth[at], np.median(measured))
         )
         if (error < AGREEMENT).sum() > len(measured) / 2:
-            return (
-                None
-                if error.mean() < _INFORMATIVE * flat.mean()
-                else "it fits stereo no better than a constant"
-            )
+            return None if error.mean() < _INFORMATIVE * flat.mean() else "it fits stereo no better than a constant"
     return CONTRADICTS
 
 

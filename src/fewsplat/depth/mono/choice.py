@@ -33,10 +33,7 @@ def choose(
     plain = flat(view.photo)
     # Stereo fills the holes between verified pixels well, and they took no part in the fit: a fair test.
     holes = open_ & (cv2.blur(verified.astype(np.float32), (15, 15)) > 0.5)
-    if (
-        _share(np.abs(gap) > AGREEMENT, holes) > 0.5
-        or _share(_bent(depth, verified), open_ & plain) > _MOST_BENT
-    ):
+    if _share(np.abs(gap) > AGREEMENT, holes) > 0.5 or _share(_bent(depth, verified), open_ & plain) > _MOST_BENT:
         return None
 
     mine, theirs = (weigh(view, each, open_, others) for each in (depth, view.stereo.depth))
@@ -47,9 +44,7 @@ def choose(
     )
     if _share(refuted > _REFUTED, open_) > _MOST_REFUTED:
         return None
-    lead = np.where(
-        np.abs(refuted) > _REFUTED, -np.sign(refuted), np.maximum(matched, 0) - np.maximum(rival, 0)
-    )
+    lead = np.where(np.abs(refuted) > _REFUTED, -np.sign(refuted), np.maximum(matched, 0) - np.maximum(rival, 0))
 
     # Without evidence, the prior may carry on a verified surface, or push a plain one, such as sky, away.
     down, right = changes(prior.shape, _JUMP)
@@ -72,9 +67,7 @@ def _bent(depth: Array, verified: Array) -> Array:
     inverse = 1 / depth
     known = np.isfinite(inverse)
     inverse[~known] = 0
-    bend = np.abs(inverse - cv2.blur(inverse, (9, 9))) / np.maximum(
-        inverse, np.median(inverse[verified & known])
-    )
+    bend = np.abs(inverse - cv2.blur(inverse, (9, 9))) / np.maximum(inverse, np.median(inverse[verified & known]))
     return (bend > _BENT * max(1, 512 / max(depth.shape)) ** 2) & ~grown(~known, 4)
 
 

@@ -34,9 +34,7 @@ def correct(shape: Array, measured: Array, relief: Changes, colour: Changes) -> 
 
     # The local correction follows stereo anywhere, so agreement is judged without it.
     level = np.nan_to_num(broad)
-    outside = (measured < cv2.erode(level, _BLUR) - AGREEMENT) | (
-        measured > cv2.dilate(level, _BLUR) + AGREEMENT
-    )
+    outside = (measured < cv2.erode(level, _BLUR) - AGREEMENT) | (measured > cv2.dilate(level, _BLUR) + AGREEMENT)
     conflict = outside & (np.abs(residual) > AGREEMENT)
     large = pieces_with(grown(conflict, 2), conflict, _LARGE * conflict.size)
     discredited = ~grown(~grown(large, 10), 10)

@@ -56,9 +56,7 @@ def weigh(view: View, depth: Array, among: Array, others: Sequence[View]) -> Evi
         seen &= (surface > 0) & ~(verified & (distance > surface * (1 + _SAME_SURFACE)))
         matched += seen * np.maximum(1 - np.abs(other.pixels[there] - expected) @ _MEAN / _SAME_COLOUR, -1)
         # A prior is some pixels off even when it is right, so a colour must be missing from a whole window.
-        low, high = (
-            extreme(other.pixels, np.ones((9, 9), np.uint8))[there] for extreme in (cv2.erode, cv2.dilate)
-        )
+        low, high = (extreme(other.pixels, np.ones((9, 9), np.uint8))[there] for extreme in (cv2.erode, cv2.dilate))
         missing = np.maximum(np.maximum(low - expected, expected - high), 0) @ _MEAN > 2 * _SAME_COLOUR
         if guess is not None:
             surface = np.where(verified, surface, np.fmin(surface, guess[there]))

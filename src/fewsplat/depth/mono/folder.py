@@ -24,9 +24,7 @@ _SUFFIXES = (".npy", ".png")  # by preference: beside an array, a PNG is its pre
 
 def load(folder: Path, photos: Sequence[Photo]) -> MonoSource:
     if not any(path.suffix.lower() in _SUFFIXES for path in folder.rglob("*")):
-        raise InputError(
-            f"--mono {folder} holds neither maps nor a model; put a.npy or a.png there for a.jpg"
-        )
+        raise InputError(f"--mono {folder} holds neither maps nor a model; put a.npy or a.png there for a.jpg")
     if photos and not any(_find(folder, photo) for photo in photos):
         name, stem = photos[0].name, photos[0].stem
         raise InputError(f"--mono {folder} has no map for any photo; name that of {name} {stem}.npy or .png")
@@ -64,21 +62,15 @@ def _read(path: Path) -> Array:
         try:
             values = np.squeeze(np.load(path, allow_pickle=False))
         except (OSError, ValueError, EOFError) as error:
-            raise InputError(
-                f"{path} cannot be read as an array ({error}); save it with numpy.save"
-            ) from error
+            raise InputError(f"{path} cannot be read as an array ({error}); save it with numpy.save") from error
     else:
         with opened(path) as image:
             turn = load_with_orientation(image)[1]
-            values = turn_pixels(
-                np.asarray(image.convert("RGB") if image.mode in ("P", "LA", "RGBA") else image), turn
-            )
+            values = turn_pixels(np.asarray(image.convert("RGB") if image.mode in ("P", "LA", "RGBA") else image), turn)
     if values.ndim == 3 and (values == values[..., :1]).all():
         values = values[..., 0]
     if values.ndim != 2 or values.dtype.kind not in "fiu" or not values.size:
-        raise InputError(
-            f"{path} is not one number a pixel; give the network's raw output, not a coloured picture"
-        )
+        raise InputError(f"{path} is not one number a pixel; give the network's raw output, not a coloured picture")
     values = values.astype(np.float32)
     return np.where(np.isfinite(values), values, np.float32("nan"))
 

@@ -19,7 +19,5 @@ def normals_of(depth: Array, camera: Camera) -> Array:
         for slope in map(np.asarray, np.gradient(inverse))
     )
     x, y = np.moveaxis(camera.pixel_centres() - (camera.cx, camera.cy), -1, 0)
-    normal = -np.stack(
-        [right * camera.fx, down * camera.fy, np.nan_to_num(inverse, nan=1) - right * x - down * y], -1
-    )
+    normal = -np.stack([right * camera.fx, down * camera.fy, np.nan_to_num(inverse, nan=1) - right * x - down * y], -1)
     return (normal / np.linalg.norm(normal, axis=-1, keepdims=True)).astype(np.float32)

@@ -26,14 +26,10 @@ def open_source(name: str | None, photos: Sequence[Photo] = ()) -> MonoSource | 
     if name is not None and name.casefold() == "none":
         return None
     if name is not None and not name.strip():
-        raise InputError(
-            "--mono is empty; give a depth model's hub name or folder, a folder of maps, or none"
-        )
+        raise InputError("--mono is empty; give a depth model's hub name or folder, a folder of maps, or none")
     wanted = name or DEFAULT_MODEL
     path = Path(wanted).expanduser()
-    plugins = (
-        importlib.import_module(f"{models.__name__}.{m.name}") for m in pkgutil.iter_modules(models.__path__)
-    )
+    plugins = (importlib.import_module(f"{models.__name__}.{m.name}") for m in pkgutil.iter_modules(models.__path__))
     loader = next((plugin for plugin in plugins if plugin.claims(wanted)), network)
     if loader is network and path.is_dir() and not (path / "config.json").is_file():
         return folder.load(path, photos)
@@ -59,12 +55,8 @@ def _remembering(predict: MonoSource, name: str | None) -> MonoSource:
             found = seen.get(key) or predict(photo)
         except Exception as error:
             if name is not None:
-                raise InputError(
-                    f"--mono {name} fails on {photo.name} ({_cause(error)}); try another model"
-                ) from error
-            log.warning(
-                "Depth of %s is from stereo alone: %s fails (%s)", photo.name, DEFAULT_MODEL, _cause(error)
-            )
+                raise InputError(f"--mono {name} fails on {photo.name} ({_cause(error)}); try another model") from error
+            log.warning("Depth of %s is from stereo alone: %s fails (%s)", photo.name, DEFAULT_MODEL, _cause(error))
             return None
         # A point map also depends on the focal length, and a recording has too many frames to keep.
         if found and found.points is None and len(seen) < _REMEMBERED:

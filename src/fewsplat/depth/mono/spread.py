@@ -18,9 +18,7 @@ def changes(picture: Array, unit: float) -> Changes:
     """Of (H, W) or (H, W, C) values, in `unit`s. NaN counts as a large change."""
     values = np.atleast_3d(picture.astype(np.float32))
     mean = np.full(values.shape[2], 1 / (unit * values.shape[2]), np.float32)
-    down, right = (
-        np.nan_to_num(np.dot(np.abs(np.diff(values, axis=axis)), mean), nan=1e3) for axis in (0, 1)
-    )
+    down, right = (np.nan_to_num(np.dot(np.abs(np.diff(values, axis=axis)), mean), nan=1e3) for axis in (0, 1))
     return down, right
 
 

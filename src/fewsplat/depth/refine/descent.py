@@ -30,18 +30,7 @@ def descend(graph: Graph, state: Array, centres: Array, steps: int, rate: float)
         frames[:, 3:6] = sums_by_view(graph, sums) / counts
         d_frames = gradient(graph, state, frames, d_state) / counts
         decay = (1 - (step - 1) / steps) ** 2 * (1 - _BETA2**step) ** 0.5 / (1 - _BETA1**step)
-        run(
-            _update,
-            len(sums),
-            graph,
-            state,
-            d_state,
-            d_frames,
-            first,
-            second,
-            decay * rate,
-            sums,
-        )
+        run(_update, len(sums), graph, state, d_state, d_frames, first, second, decay * rate, sums)
         scale_first, scale_second = _moments(scale_first, scale_second, d_frames[:, 3])
         frames[:, 6] -= decay * rate * scale_first / np.sqrt(scale_second)
 
@@ -70,11 +59,7 @@ def _update(
                 mean, square = _moments(load(first, i), load(second, i), d)
                 store(first, i, mean)
                 store(second, i, square)
-                store(
-                    state,
-                    i,
-                    load(state, i) - (pace if plane < 3 else live) * rate * mean / square.sqrt(),
-                )
+                store(state, i, load(state, i) - (pace if plane < 3 else live) * rate * mean / square.sqrt())
             normal = vector_at(normals, area, at)
             store_vector(normals, area, at, scaled(1.0 / maximum(dot(normal, normal), 1e-12).sqrt(), normal))
             along = plus(along, scaled(live, vector_at(state, area, at)))

@@ -57,9 +57,7 @@ def _edge(own: Any, other: Any, planar: Lanes, bend: Lanes, sums: Any) -> Any:
     step = _minus(their_point, point)
     mine, theirs = planar * _d_abs(dot(normal, step)), planar * _d_abs(dot(their_normal, step))
     turn = _d_length(bend, _minus(normal, their_normal), NORMAL_SOFTNESS)
-    return _minus(d_point, mix(mine, normal, theirs, their_normal)), plus(
-        d_normal, mix(mine, step, 1.0, turn)
-    )
+    return _minus(d_point, mix(mine, normal, theirs, their_normal)), plus(d_normal, mix(mine, step, 1.0, turn))
 
 
 @inline
@@ -117,10 +115,7 @@ def _match_terms(graph: Any, state: Array, d_state: Array) -> None:
     normals, out, parts = pointer(state, 3 * area), pointer(d_state, 0), stack(np.float32, 144)
     for at in range(0, count, LANES):
         i, j, weight = load(graph.ends, at), load(graph.ends, count + at), load(graph.strengths, at) * PLANAR
-        step, normal = (
-            _minus(vectors_of(state, area, j), vectors_of(state, area, i)),
-            vectors_of(normals, area, i),
-        )
+        step, normal = (_minus(vectors_of(state, area, j), vectors_of(state, area, i)), vectors_of(normals, area, i))
         pull = weight * _d_abs(dot(normal, step))
         turn = _d_length(weight * BEND, _minus(vectors_of(normals, area, j), normal), NORMAL_SOFTNESS)
         store_vector(parts, LANES, 0, scaled(pull, normal))

@@ -100,9 +100,7 @@ def _side_weights(surface: Surface, down: int, right: int) -> Array:
     height, width = surface.depth.shape
     here = np.s_[: height - down, max(-right, 0) : width - max(right, 0)]
     there = np.s_[down:, max(right, 0) : width - max(-right, 0)]
-    change = cv2.blur(
-        np.square(surface.colour[here] - surface.colour[there]) @ np.full(3, 1 / 3, "f4"), (3, 3)
-    )
+    change = cv2.blur(np.square(surface.colour[here] - surface.colour[there]) @ np.full(3, 1 / 3, "f4"), (3, 3))
     a, b = surface.depth[here], surface.depth[there]
     exponent = change / (2 * _COLOUR_SIGMA**2) + (down**2 + right**2) / (2 * _SPACE_SIGMA**2)
     weights = np.zeros_like(surface.depth)

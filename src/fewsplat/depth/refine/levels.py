@@ -43,9 +43,7 @@ def refine(
     moved = _solve(coarse, partners, matches // (1, 2, 2))
     solved = _solve(list(map(_carried, fine, coarse, moved)), partners, matches)
     return [
-        DepthPrior(
-            s.depth * unit, prior.trust, _facing(s.normal @ s.camera.rotation.T.astype(np.float32), s, prior)
-        )
+        DepthPrior(s.depth * unit, prior.trust, _facing(s.normal @ s.camera.rotation.T.astype(np.float32), s, prior))
         for s, prior in zip(solved, priors, strict=True)
     ]
 
@@ -65,17 +63,10 @@ def _halved(surface: Surface) -> Surface:
     """Every second pixel, since averages would invent points between surfaces."""
     c = surface.camera
     depth, colour, normal, freedom = (
-        np.ascontiguousarray(a[::2, ::2])
-        for a in (surface.depth, surface.colour, surface.normal, surface.freedom)
+        np.ascontiguousarray(a[::2, ::2]) for a in (surface.depth, surface.colour, surface.normal, surface.freedom)
     )
     camera = replace(
-        c,
-        width=depth.shape[1],
-        height=len(depth),
-        fx=c.fx / 2,
-        fy=c.fy / 2,
-        cx=c.cx / 2 + 0.25,
-        cy=c.cy / 2 + 0.25,
+        c, width=depth.shape[1], height=len(depth), fx=c.fx / 2, fy=c.fy / 2, cx=c.cx / 2 + 0.25, cy=c.cy / 2 + 0.25
     )
     return Surface(camera, colour, depth, normal, freedom)
 

@@ -22,25 +22,19 @@ def choose_partners(cameras: Sequence[Camera], priors: Sequence[DepthPrior]) -> 
         for index in np.argsort(np.linalg.norm(centres - camera.centre, axis=1))[: _CANDIDATES + 1]:
             other = cameras[index]
             a, b = points - camera.centre, points - other.centre
-            cosine = (a * b).sum(axis=1) / np.maximum(
-                np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1), 1e-30
-            )
+            cosine = (a * b).sum(axis=1) / np.maximum(np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1), 1e-30)
             scores[index] = (index != view) * (landing(other, points)[2] * (1 + cosine) ** 2).sum()
         partners.append([int(i) for i in np.argsort(-scores, kind="stable")[:_PARTNERS] if scores[i] > 0])
     return partners
 
 
-def stereo_matches(
-    cameras: Sequence[Camera], stereo: Sequence[DepthPrior], partners: Sequence[Sequence[int]]
-) -> Array:
+def stereo_matches(cameras: Sequence[Camera], stereo: Sequence[DepthPrior], partners: Sequence[Sequence[int]]) -> Array:
     """(M, 2, 3): view, row and column of pixels that two views have verified as the same point."""
     found = [np.zeros((0, 2, 3), np.int64)]
     for a, b in sorted({(min(a, b), max(a, b)) for a, others in enumerate(partners) for b in others}):
         here, points = _sample(cameras[a], stereo[a].depth, stereo[a].trust == VERIFIED, 4 * _MATCHES)
         there, depth, seen = landing(cameras[b], points)
-        seen &= (stereo[b].trust[there] == VERIFIED) & (
-            np.abs(stereo[b].depth[there] - depth) < _SAME_POINT * depth
-        )
+        seen &= (stereo[b].trust[there] == VERIFIED) & (np.abs(stereo[b].depth[there] - depth) < _SAME_POINT * depth)
         ends = np.column_stack([np.full(len(seen), a), *here, np.full(len(seen), b), *there])
         found.append(ends[seen][:_MATCHES].reshape(-1, 2, 3))
     return np.concatenate(found)
@@ -57,7 +51,5 @@ def landing(camera: Camera, points: Array) -> tuple[tuple[Array, Array], Array, 
 def _sample(camera: Camera, depth: Array, among: Array, most: int) -> tuple[tuple[Array, Array], Array]:
     """The (rows, columns) of some pixels in random order, and their world points."""
     pool = np.flatnonzero(among)
-    rows, columns = np.divmod(
-        np.random.default_rng(0).choice(pool, min(most, len(pool)), replace=False), camera.width
-    )
+    rows, columns = np.divmod(np.random.default_rng(0).choice(pool, min(most, len(pool)), replace=False), camera.width)
     return (rows, columns), camera.unproject(np.column_stack([columns, rows]) + 0.5, depth[rows, columns])

@@ -55,11 +55,7 @@ def vector_at(planes: Any, area: int, at: int) -> Vector:
 
 @inline
 def vectors_of(planes: Any, area: int, nodes: Lanes) -> Vector:
-    return (
-        gather(planes, nodes),
-        gather(pointer(planes, area), nodes),
-        gather(pointer(planes, 2 * area), nodes),
-    )
+    return (gather(planes, nodes), gather(pointer(planes, area), nodes), gather(pointer(planes, 2 * area), nodes))
 
 
 @inline

@@ -120,11 +120,7 @@ def _sweep(
                     cost += _mismatch(colours, quads, planes, search.links, energy, pixel, window, plane)
                     won = hopeful & (cost < least)
                     least = where(won, cost, least)
-                    best = (
-                        where(won, plane[0], best[0]),
-                        where(won, plane[1], best[1]),
-                        where(won, plane[2], best[2]),
-                    )
+                    best = (where(won, plane[0], best[0]), where(won, plane[1], best[1]), where(won, plane[2], best[2]))
             for channel in range(3):
                 store(own, at + channel * area, best[channel])
 
@@ -144,22 +140,14 @@ def _random(search: Search, kind: float, a: float, b: float, best: Any, counter:
     else:
         q, gu, gv = uniform(counter, key).abs() * search.near, floats(0), floats(0)
     tilt = (q + 0.1 * search.near) * (b / search.focal)
-    return (
-        maximum(q, search.far),
-        gu + uniform(counter, key + 1) * tilt,
-        gv + uniform(counter, key + 2) * tilt,
-    )
+    return (maximum(q, search.far), gu + uniform(counter, key + 1) * tilt, gv + uniform(counter, key + 2) * tilt)
 
 
 @inline
 def _borrowed(colours: Array, planes: Array, link: Any, u: Lanes, v: Lanes, q: Lanes) -> Any:
     """The source's plane where inverse depth `q` lands."""
     x, y, ratio = transfer(link, u, v, q)
-    offset, source, area = (
-        landing(colours, link, x, y, ratio)[0],
-        picture(planes, link),
-        planes.strides[1] // 4,
-    )
+    offset, source, area = (landing(colours, link, x, y, ratio)[0], picture(planes, link), planes.strides[1] // 4)
     theirs = gather(source, offset), gather(source, offset + area), gather(source, offset + 2 * area)
     return plane_from(link, u, v, (x + 0.5).floor(), (y + 0.5).floor(), theirs)
 
@@ -179,14 +167,7 @@ def _roughness(around: Any, plane: Any, scale: float) -> Lanes:
 
 @inline
 def _mismatch(
-    colours: Array,
-    quads: Array,
-    planes: Array,
-    links: Array,
-    energy: Energy,
-    pixel: Any,
-    window: Any,
-    plane: Any,
+    colours: Array, quads: Array, planes: Array, links: Array, energy: Energy, pixel: Any, window: Any, plane: Any
 ) -> Lanes:
     """The plane's cost in its two best sources: the others may well be occluded."""
     (u, v, colour, grey), (q, gu, gv) = pixel, plane

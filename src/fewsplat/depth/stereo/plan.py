@@ -58,14 +58,7 @@ class Plan:
             there = level.cameras[source]
             tone = self.tones.get(source, _UNKNOWN_TONE)
             links.append(
-                [
-                    *warp(here, there).flat,
-                    *warp(there, here).flat,
-                    there.width - 1,
-                    there.height - 1,
-                    source,
-                    *tone,
-                ]
+                [*warp(here, there).flat, *warp(there, here).flat, there.width - 1, there.height - 1, source, *tone]
             )
             forward = warp(self.camera, there).ravel()
             rates.append(np.median(np.hypot(*parallax(forward, *transfer(forward, u, v, q)))))
@@ -83,9 +76,7 @@ class Plan:
         lowest, middle, highest = np.quantile(points[:, 2], [0.005, 0.5, 0.99])
         tones = {source: _tone(level, self.view, source, points) for source in self.sources}
         far, near = max(middle / 50, lowest / 2), 1.5 * highest
-        return replace(
-            self, camera=level.cameras[self.view], points=points[::10], far=far, near=near, tones=tones
-        )
+        return replace(self, camera=level.cameras[self.view], points=points[::10], far=far, near=near, tones=tones)
 
     def with_best_sources(self, cameras: Sequence[Camera]) -> Self:
         cameras = [self.camera if view == self.view else camera for view, camera in enumerate(cameras)]

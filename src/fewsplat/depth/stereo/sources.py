@@ -61,18 +61,14 @@ def likely_sources(cameras: Sequence[Camera], view: int, others: Sequence[int]) 
     return [order[rank] for rank in (0, 1, 2, 3, 6, 12) if rank < len(order)]
 
 
-def best_sources(
-    cameras: Sequence[Camera], view: int, others: Sequence[int], points: Array, count: int
-) -> list[int]:
+def best_sources(cameras: Sequence[Camera], view: int, others: Sequence[int], points: Array, count: int) -> list[int]:
     """The sources that together show most of the view's `points`, from angles of 6 to 25 degrees."""
     here = cameras[view]
     world, worth = _world(here, points), {}
     for other in others:
         a, b = world - here.centre, world - cameras[other].centre
         angle = np.degrees(np.arctan2(np.linalg.norm(np.cross(a, b), axis=1), (a * b).sum(1)))
-        worth[other] = (
-            shown(here, cameras[other], points) * np.minimum(angle / 6, 1) / (1 + (angle / 25) ** 2)
-        )
+        worth[other] = shown(here, cameras[other], points) * np.minimum(angle / 6, 1) / (1 + (angle / 25) ** 2)
     chosen: list[int] = []
     need = np.ones(len(points))
     while worth and len(chosen) < count:

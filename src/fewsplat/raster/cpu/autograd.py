@@ -55,9 +55,7 @@ class _Shade(torch.autograd.Function):
 
 class _Rasterise(torch.autograd.Function):
     @staticmethod
-    def forward(
-        context: Any, frustum: Frustum, rasteriser: Rasteriser, pose: Tensor, *rows: Tensor
-    ) -> Tensor:
+    def forward(context: Any, frustum: Frustum, rasteriser: Rasteriser, pose: Tensor, *rows: Tensor) -> Tensor:
         context.splats, context.rasteriser = Splats(*map(_column, rows)), rasteriser
         image = rasteriser.forward(context.splats, len(rows[0]), frustum)
         context.shape = image.shape

@@ -74,9 +74,7 @@ def scatter(
 
 
 @inline
-def _radix_pass(
-    source: Any, target: Any, count: int, least: int, shift: int, width: int, places: Any
-) -> None:
+def _radix_pass(source: Any, target: Any, count: int, least: int, shift: int, width: int, places: Any) -> None:
     digits = (1 << width) - 1
     for digit in range(digits + 1):
         places[digit] = 0

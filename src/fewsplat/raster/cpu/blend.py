@@ -128,9 +128,7 @@ def blend(channels: int) -> Any:
                         break
                 for k in range(LANES):
                     prefetch(records, (listed[min(batch + k + _AHEAD, end - 1)] >> 32) * record_size)
-                    store(
-                        heads, k * LANES, load(records, (listed[min(batch + k, end - 1)] >> 32) * record_size)
-                    )
+                    store(heads, k * LANES, load(records, (listed[min(batch + k, end - 1)] >> 32) * record_size))
                 transpose(heads, LANES, fields, LANES)
                 _cover(fields, left, top, halves)
 
@@ -158,9 +156,7 @@ def blend(channels: int) -> Any:
             for block in range(BLOCKS):
                 store(state, block * block_size, 1.0 - load(state, block * block_size).abs())
             for c in range(channels + 1):
-                _copy_plane(
-                    image, c - 1 if c else channels, tile, pointer(state, c * LANES), block_size, True
-                )
+                _copy_plane(image, c - 1 if c else channels, tile, pointer(state, c * LANES), block_size, True)
 
     return kernel(forward)
 

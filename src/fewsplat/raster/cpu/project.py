@@ -183,11 +183,7 @@ def project_backward(
             d_shape = product(back, d_axes)
             d_scale = plus(each_times(d_shape[0], turn[0]), each_times(d_shape[1], turn[1]))
             d_scale = plus(d_scale, each_times(d_shape[2], turn[2]))
-            d_turn = (
-                each_times(d_shape[0], scale),
-                each_times(d_shape[1], scale),
-                each_times(d_shape[2], scale),
-            )
+            d_turn = (each_times(d_shape[0], scale), each_times(d_shape[1], scale), each_times(d_shape[2], scale))
             _set_vector(d_splats.means, i, visible, apply(back, d_point))
             _set_vector(d_splats.scales, i, visible, d_scale if activated else each_times(d_scale, scale))
             for k, value in enumerate(rotation_backward(quat, d_turn)):

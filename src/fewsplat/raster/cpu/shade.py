@@ -80,9 +80,7 @@ def shade_backward(
                 for k in range(bands):
                     used = d_colour != 0.0  # a Gaussian that was not drawn may hold NaN
                     set_row(d_rest, 3 * k + c, i, used * (d_colour * load(basis, k * LANES)))
-                    store(
-                        sums, k * LANES, load(sums, k * LANES) + used * (d_colour * row(rest, 3 * k + c, i))
-                    )
+                    store(sums, k * LANES, load(sums, k * LANES) + used * (d_colour * row(rest, 3 * k + c, i)))
             if bands:
                 d_direction = harmonics_backward(direction, _fifteen(sums))
                 x, y, z = mix(nearness, d_direction, -nearness * dot(d_direction, direction), direction)

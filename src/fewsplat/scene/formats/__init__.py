@@ -68,13 +68,7 @@ def read(path: Path) -> tuple[Gaussians, Array]:
         with np.errstate(all="ignore"):
             g, origin = format.read(path)
             # Opacities of exactly 0 and 1, and sizes of 0, are infinite once their activation is undone.
-            parts = (
-                g.means,
-                g.quats,
-                np.maximum(g.log_scales, -40),
-                g.opacity_logits.clip(-40, 40),
-                g.harmonics,
-            )
+            parts = (g.means, g.quats, np.maximum(g.log_scales, -40), g.opacity_logits.clip(-40, 40), g.harmonics)
             g = Gaussians(*(part.astype(np.float32, copy=False) for part in parts))
             lengths = np.linalg.norm(g.quats, axis=1)
         if origin.shape != (3,) or not np.isfinite(origin).all():

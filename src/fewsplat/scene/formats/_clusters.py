@@ -11,18 +11,10 @@ def codebook(values: Array) -> tuple[Array, Array]:
     """256 rising numbers, and the uint8 index of the nearest to each value."""
     ordered = np.sort(values, axis=None)
     # Even steps keep the rare extremes; quantiles crowd where the values do.
-    book = (
-        np.linspace(ordered[0], ordered[-1], 128),
-        ordered[np.linspace(0, len(ordered) - 1, 130).astype(int)][1:-1],
-    )
-    levels, sums = (
-        np.sort(np.concatenate(book, dtype=np.float64)),
-        np.append(0, ordered.cumsum(dtype=np.float64)),
-    )
+    book = (np.linspace(ordered[0], ordered[-1], 128), ordered[np.linspace(0, len(ordered) - 1, 130).astype(int)][1:-1])
+    levels, sums = (np.sort(np.concatenate(book, dtype=np.float64)), np.append(0, ordered.cumsum(dtype=np.float64)))
     for _ in range(30):
-        ends = np.r_[
-            0, np.searchsorted(ordered, (levels[1:] + levels[:-1]).astype(ordered.dtype) / 2), len(ordered)
-        ]
+        ends = np.r_[0, np.searchsorted(ordered, (levels[1:] + levels[:-1]).astype(ordered.dtype) / 2), len(ordered)]
         counts = np.diff(ends)
         levels = np.sort(np.where(counts, np.diff(sums[ends]) / np.maximum(counts, 1), levels))
     return levels, np.searchsorted((levels[1:] + levels[:-1]) / 2, values).astype(np.uint8)

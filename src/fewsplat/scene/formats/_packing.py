@@ -39,9 +39,7 @@ def warn_of_clipping(path: Path, *levels: Array) -> None:
     beyond = [(np.abs(part - 127.5) > 129).any(axis=tuple(range(1, part.ndim))) for part in levels]
     if count := np.any(beyond, axis=0).sum():
         logging.getLogger(__name__).warning(
-            "The colours of %d Gaussians were clipped to the range of %s; .ply and .sog keep them",
-            count,
-            path,
+            "The colours of %d Gaussians were clipped to the range of %s; .ply and .sog keep them", count, path
         )
 
 
@@ -68,6 +66,4 @@ def half_turned(g: Gaussians, axis: int) -> Gaussians:
     x, y, z = signs = np.where(np.arange(3) == axis, 1, -1).astype(np.float32)
     parity = np.array([1, y, z, x, x * y, y * z, 1, x * z, 1, y, x * y * z, y, z, x, z, x], np.float32)
     harmonics = g.harmonics * parity[: g.harmonics.shape[1], None]
-    return Gaussians(
-        g.means * signs, g.quats * np.insert(signs, 0, 1), g.log_scales, g.opacity_logits, harmonics
-    )
+    return Gaussians(g.means * signs, g.quats * np.insert(signs, 0, 1), g.log_scales, g.opacity_logits, harmonics)

@@ -9,9 +9,7 @@ import numpy as np
 from fewsplat.geometry.arrays import Array
 
 _CODES = "i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"
-_NAMES = dict(
-    zip(_CODES, ("char", "uchar", "short", "ushort", "int", "uint", "float", "double"), strict=True)
-)
+_NAMES = dict(zip(_CODES, ("char", "uchar", "short", "ushort", "int", "uint", "float", "double"), strict=True))
 _TYPES = {name: code for code in _CODES for name in (_NAMES[code], np.dtype(code).name)}
 _ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">", "ascii": "="}
 _OFFSET = "comment offset"  # followed by x y z, which are to be added to every position
@@ -23,9 +21,7 @@ def encode(vertices: Array, origin: Array, triangles: Array | None = None) -> It
     lines = ["ply", "format binary_little_endian 1.0"]
     lines += [f"{_OFFSET} {' '.join(map(repr, origin.tolist()))}"] if origin.any() else []
     lines += [f"element vertex {len(vertices)}"]
-    lines += [
-        f"property {_NAMES[vertices.dtype[name].str[1:]]} {name}" for name in vertices.dtype.names or ()
-    ]
+    lines += [f"property {_NAMES[vertices.dtype[name].str[1:]]} {name}" for name in vertices.dtype.names or ()]
     if triangles is not None:
         lines += [f"element face {len(triangles)}", "property list uchar int vertex_indices"]
     yield "\n".join([*lines, "end_header\n"]).encode()

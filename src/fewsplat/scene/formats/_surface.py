@@ -23,9 +23,7 @@ def surface_views(scene: "Scene") -> tuple[list[Photo], list[DepthPrior]]:
         camera = shot.camera.rebased(scene.origin)
         drawn = render(camera)
         points = camera.posed(np.eye(4)).unproject(camera.pixel_centres(), drawn.depth / scene.unit)
-        across, down = (
-            cv2.Sobel(points, -1, *order, borderType=cv2.BORDER_REPLICATE) for order in ((1, 0), (0, 1))
-        )
+        across, down = (cv2.Sobel(points, -1, *order, borderType=cv2.BORDER_REPLICATE) for order in ((1, 0), (0, 1)))
         normals = np.cross(down, across)
         normals /= np.maximum(np.linalg.norm(normals, axis=2, keepdims=True), 1e-30)
         facing = -(normals * points).sum(axis=2) > _STEEPEST * np.linalg.norm(points, axis=2)

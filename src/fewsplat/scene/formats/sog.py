@@ -33,9 +33,7 @@ def _squeezed(means: Array) -> Array:
 
 def write(path: Path, scene: "Scene") -> bytes:
     if path.suffix.lower() != ".sog":
-        raise InputError(
-            f"{path} would be an unbundled SOG, which is only read; give a name that ends in .sog"
-        )
+        raise InputError(f"{path} would be an unbundled SOG, which is only read; give a name that ends in .sog")
     g = pulled_in(path, scene.gaussians, 2**20 * grain(scene.gaussians))
     steps = np.ptp(_squeezed(g.means), axis=0) / _TOP * (1 + np.median(np.abs(g.means), axis=0))
     g, origin, unit = reframed(path, g, scene.origin, fits=steps.max() < grain(g) / 2)
@@ -86,9 +84,7 @@ def _webp(values: Array, width: int) -> bytes:
     grid = np.pad(values.astype(np.uint8), ((0, -len(values) % width), (0, 0)))
     file = io.BytesIO()
     # Without `exact`, colours under zero alpha are altered.
-    Image.fromarray(grid.reshape(-1, width, values.shape[1])).save(
-        file, "WEBP", lossless=True, exact=True, quality=25
-    )
+    Image.fromarray(grid.reshape(-1, width, values.shape[1])).save(file, "WEBP", lossless=True, exact=True, quality=25)
     return file.getvalue()
 
 
@@ -147,6 +143,4 @@ def _decode(path: Path, open_file: Callable[[str], IO[bytes]], size: int) -> tup
         harmonics,
     )
     asset = dict(meta.get("asset", {}))
-    return moved(g, np.zeros(3), 1 / asset.get("unit", 1)), np.array(
-        asset.get("offset", [0, 0, 0]), np.float64
-    )
+    return moved(g, np.zeros(3), 1 / asset.get("unit", 1)), np.array(asset.get("offset", [0, 0, 0]), np.float64)

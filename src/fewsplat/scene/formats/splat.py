@@ -16,17 +16,13 @@ if TYPE_CHECKING:
     from fewsplat.scene.scene import Scene
 
 SUFFIXES = (".splat",)
-_ROW = np.dtype(
-    [("mean", "<f4", 3), ("scale", "<f4", 3), ("rgb", "u1", 3), ("alpha", "u1"), ("quat", "u1", 4)]
-)
+_ROW = np.dtype([("mean", "<f4", 3), ("scale", "<f4", 3), ("rgb", "u1", 3), ("alpha", "u1"), ("quat", "u1", 4)])
 
 
 def write(path: Path, scene: "Scene") -> bytes:
     g = reframed(path, scene.gaussians, scene.origin, fits=True)[0]
     if g.degree:
-        logging.getLogger(__name__).warning(
-            "%s has no view-dependent colour; .ply, .spz and .sog keep it", path
-        )
+        logging.getLogger(__name__).warning("%s has no view-dependent colour; .ply, .spz and .sog keep it", path)
     colours, opacities = 255 * (0.5 + DC * g.harmonics[:, 0]), sigmoid(g.opacity_logits)
     warn_of_clipping(path, colours.clip(0))  # a negative colour is drawn as 0 anyway
     rows = np.empty(len(g), _ROW)

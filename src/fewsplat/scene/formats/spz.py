@@ -33,9 +33,7 @@ def write(path: Path, scene: "Scene") -> bytes:
     g = scene.gaussians
     fine, middle = grain(g), np.abs(np.median(g.means, axis=0)).max()
     within = np.abs(g.means).max(axis=1) < _reach(fine)
-    fits = (
-        fine > 8 * _SMALLEST and middle < _reach(fine) / 2 and (np.exp(g.log_scales[within]) < _LARGEST).all()
-    )
+    fits = fine > 8 * _SMALLEST and middle < _reach(fine) / 2 and (np.exp(g.log_scales[within]) < _LARGEST).all()
     return encode(path, reframed(path, g, scene.origin, fits)[0])
 
 

@@ -47,13 +47,9 @@ class Lighting:
     def with_sun(self, light: Light, azimuth: float, elevation: float) -> Light:
         """A light with its sun moved. If it is overcast, half of its sky's light becomes the sun's."""
         if self.weights is not None:
-            raise InputError(
-                "--sun needs a sun, which the unconstrained model lacks; fit with --lighting outdoor"
-            )
+            raise InputError("--sun needs a sun, which the unconstrained model lacks; fit with --lighting outdoor")
         if not (np.isfinite(azimuth) and 0 <= elevation <= 90):
-            raise InputError(
-                f"--sun {azimuth:g} {elevation:g} is not in the sky; give an elevation of 0 to 90"
-            )
+            raise InputError(f"--sun {azimuth:g} {elevation:g} is not in the sky; give an elevation of 0 to 90")
         values = light.values.copy()
         values[DIRECTION] = self.compass.direction(azimuth, elevation)
         if values[SUN].sum() < 0.5 * values[SKY].sum():

@@ -49,9 +49,7 @@ class Relighter:
         """What is blended, as a column."""
         means, surface, weights = self.splats.means, self.splats.features, self.lighting.weights
         if weights is not None:
-            return self.networks.forward(
-                weights, light.values, surface, means[:, : len(self.gaussians)], camera
-            )
+            return self.networks.forward(weights, light.values, surface, means[:, : len(self.gaussians)], camera)
         if self._last is None or self._last[0] is not light:
             visibility = self.shadows(light.values[DIRECTION], means, surface[NORMAL:OPENNESS])
             if light.correction is not None:
@@ -96,9 +94,7 @@ class Relighter:
         wide = replace(camera, fx=1e-6, fy=1e-6, cx=camera.width / 2, cy=camera.height / 2)
         features = self.features(light, wide)
         if self.lighting.weights is not None:
-            features = features + self.features(
-                light, wide.posed(np.diag([-1, 1, -1, 1]) @ wide.cam_from_world)
-            )
+            features = features + self.features(light, wide.posed(np.diag([-1, 1, -1, 1]) @ wide.cam_from_world))
         colours = self.colours(features, light, component)[:, : len(self.gaussians)].T.clip(0, 1)
         lit = replace(self.gaussians, harmonics=((colours[:, None] - 0.5) / DC).astype(np.float32))
         if component is not None:

@@ -90,12 +90,7 @@ def _shade_backward(
                 set_row(d_surface, c, i, d_linear * shading * slope)
                 d_shading = d_linear * reflectance
                 d_sun, d_sky = d_sun + d_shading * light[_SUN + c], d_sky + d_shading * light[_SKY + c]
-                for k, part in (
-                    (_SUN, d_shading * sun),
-                    (_SKY, d_shading * sky),
-                    (_BLACK, d_coded),
-                    (_TINT, d_tint),
-                ):
+                for k, part in ((_SUN, d_shading * sun), (_SKY, d_shading * sky), (_BLACK, d_coded), (_TINT, d_tint)):
                     store(sums, 16 * (k + c), load(sums, 16 * (k + c)) + part)
             set_row(d_surface, VISIBILITY, i, d_sun * to_sun)
             set_row(d_surface, CLUTTER, i, floats(0.0))

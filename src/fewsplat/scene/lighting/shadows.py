@@ -14,9 +14,7 @@ from fewsplat.raster.cpu.rasteriser import Rasteriser, chunks
 from fewsplat.raster.inputs import Frustum, Splats, as_column
 
 SIZE = 384  # of a map's sides
-BIAS = (
-    0.013  # of the scene's unit: stereo leaves surfaces about this rough, and they must not shade themselves
-)
+BIAS = 0.013  # of the scene's unit: stereo leaves surfaces about this rough, and they must not shade themselves
 _DISTANCE = 200  # of the sun, in units; its rays are then parallel to a fraction of a degree
 
 

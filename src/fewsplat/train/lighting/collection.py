@@ -25,9 +25,7 @@ class Collection:
         compass = Compass.of([photo.camera for photo in photos])
         self.skies = [find_sky(p, d.trust == VERIFIED, compass) for p, d in zip(photos, priors, strict=True)]
         pairs = list(zip(photos, self.skies, strict=True))
-        self.compass = replace(
-            compass, skyline=min(compass.lowest(sky, photo.camera) for photo, sky in pairs)
-        )
+        self.compass = replace(compass, skyline=min(compass.lowest(sky, photo.camera) for photo, sky in pairs))
         self.surfaces = [~sky if photo.mask is None else ~sky & photo.mask for photo, sky in pairs]
         self.sky_maps = [fit_sky(photo, sky, self.compass) for photo, sky in pairs]
         self.priors = list(map(_on_surfaces, priors, self.skies))
@@ -64,8 +62,7 @@ class Collection:
             pixels, z = photo.camera.project(points)
             x, y = (nearest := pixels.clip(0, np.array(sky.shape[::-1]) - 1)).astype(int).T
             gap = np.hypot(
-                cv2.distanceTransform((~sky).view(np.uint8), cv2.DIST_L2, 3)[y, x],
-                np.hypot(*(pixels - nearest).T),
+                cv2.distanceTransform((~sky).view(np.uint8), cv2.DIST_L2, 3)[y, x], np.hypot(*(pixels - nearest).T)
             )
             touches |= (z > 0) & (gap * z < radii * photo.camera.fx) & sky.any()
         return touches
@@ -107,10 +104,6 @@ def _blurred(photo: Photo, clutter: Array) -> Photo:
 
 def _on_surfaces(prior: DepthPrior, sky: Array) -> DepthPrior:
     """No depth in the sky, and normals smooth enough to shade with."""
-    normal = cv2.GaussianBlur(
-        prior.normal * np.where(prior.trust == VERIFIED, 1, 0.1)[..., None], (0, 0), 1.5
-    )
+    normal = cv2.GaussianBlur(prior.normal * np.where(prior.trust == VERIFIED, 1, 0.1)[..., None], (0, 0), 1.5)
     normal = normal / np.maximum(np.linalg.norm(normal, axis=2, keepdims=True), 1e-9)
-    return replace(
-        prior, depth=prior.depth * ~sky, trust=prior.trust * ~sky, normal=normal.astype(np.float32)
-    )
+    return replace(prior, depth=prior.depth * ~sky, trust=prior.trust * ~sky, normal=normal.astype(np.float32))

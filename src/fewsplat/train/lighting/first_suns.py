@@ -15,9 +15,7 @@ FAR = 0.8  # an error in log brightness beyond this is a passer-by, or a wrong s
 _STARTS, _SWEEPS = 10, 5
 
 
-def first_suns(
-    colours: Array, seen: Array, surface: Array, cast: Array, up: Array
-) -> tuple[Array, Array, Array]:
+def first_suns(colours: Array, seen: Array, surface: Array, cast: Array, up: Array) -> tuple[Array, Array, Array]:
     """For each photo: a row of `cast`, its sun's strength over its sky's, and (3,) its sky's colour."""
     shading, often = solve.log_shadings(cast), seen.sum(axis=0)
     photos = np.flatnonzero(seen.sum(axis=1) >= solve.FEWEST).tolist()

@@ -50,9 +50,7 @@ def prepare(
     """A trainer with lighting's links and an empty table."""
     space = Workspace.around(capture.photos, priors)
     collection = Collection(list(map(space.photo, capture.photos)), list(map(space.prior, priors)))
-    model = (
-        Outdoor(collection) if settings.lighting == "outdoor" else Unconstrained(collection, settings.seed)
-    )
+    model = Outdoor(collection) if settings.lighting == "outdoor" else Unconstrained(collection, settings.seed)
     poses = Poses([photo.camera for photo in collection.photos])
     trainer = Trainer(Table(), model, LitComposition(model, collection), poses, settings.seed)
     trainer.extras |= collection.state | model.state
@@ -83,9 +81,7 @@ def train_lit(
         table, solid = trainer.table, solid or trainer.table.count
         shots = shots_of(photos, space, trainer.poses, np.zeros((len(photos), 3)))
         lighting, shapes = model.lighting(table, solid), space.gaussians_in_world(gaussians(table))
-        unlit = Scene(
-            shapes, shots, space.offset, space.unit, backdrop=table.count - solid, lighting=lighting
-        )
+        unlit = Scene(shapes, shots, space.offset, space.unit, backdrop=table.count - solid, lighting=lighting)
         return replace(unlit.baked(), lighting=lighting)
 
     def stepped() -> None:

@@ -72,9 +72,9 @@ class Outdoor:
             surface = np.vstack([table[name][:, some] for name in _COLUMNS])
             agreed, visibility[:, some] = separate(colours, detail**2, surface, visibility[:, some], lights)
             own = shading.to_linear(0.5 + DC * table["base"][:, some]) / typical
-            reflectance[:, some] = shading.to_srgb(
-                np.where(detail.any(axis=0) & (not backdrop), agreed, own)
-            ).clip(0, 1)
+            reflectance[:, some] = shading.to_srgb(np.where(detail.any(axis=0) & (not backdrop), agreed, own)).clip(
+                0, 1
+            )
 
     def _survey(self, table: Table) -> Survey:
         rasteriser, c = Rasteriser(), self._collection
@@ -108,9 +108,7 @@ class Outdoor:
         lights = self.parameters.values
         gradient = shading.shade_backward(surface, lights[photo], d_colour, d_surface)
         level = lights[photo, SKY] + 0.5 * lights[photo, : SKY.start] + 1e-3
-        self.parameters.update(
-            photo, gradient, self.rate * np.r_[level, level, np.repeat([1, 0.15, 3, 0], 3)]
-        )
+        self.parameters.update(photo, gradient, self.rate * np.r_[level, level, np.repeat([1, 0.15, 3, 0], 3)])
         solve.constrain(lights[photo])
         lights[:, BLACK] -= np.median(lights[:, BLACK], axis=0)
 

@@ -29,9 +29,7 @@ def transients(errors: Array, usable: Array) -> Array:
 def _shadows_of(transient: Array, darker: Array) -> Array:
     """The patches of `darker` that touch a transient at least half their size: a passer-by's own shadow."""
     grow = np.ones((5, 5), np.uint8)
-    _, patches = cv2.connectedComponents(
-        cv2.morphologyEx(darker.view(np.uint8), cv2.MORPH_OPEN, grow[2:, 2:])
-    )
+    _, patches = cv2.connectedComponents(cv2.morphologyEx(darker.view(np.uint8), cv2.MORPH_OPEN, grow[2:, 2:]))
     _, things, stats, _ = cv2.connectedComponentsWithStats(transient.view(np.uint8))
     beside = cv2.dilate(
         (stats[things.astype(int), cv2.CC_STAT_AREA] * transient).astype(np.float32), grow, iterations=2

@@ -47,9 +47,7 @@ class LitSeeder(Seeder):
             rows["clutter"] = np.zeros((new.count, 1), np.float32)
             rows["clutter"][inside, 0] = self._collection.clutter[index][at]
             sky, framed = self._collection.sky_votes(rows["means"])
-            table.append(
-                only(rows | {"anchor": np.where(facing, normals, -normals)}, sky <= SKY_SHARE * framed)
-            )
+            table.append(only(rows | {"anchor": np.where(facing, normals, -normals)}, sky <= SKY_SHARE * framed))
 
     def add_backdrop(self, table: Table) -> None:
         """The plain backdrop, less what would hide the sky."""
@@ -65,7 +63,5 @@ class LitSeeder(Seeder):
         normals = c.compass.up - rays / np.linalg.norm(rays, axis=1, keepdims=True)
         rows["clutter"] = (c.compass.angles(rays)[1] < c.compass.skyline)[:, None].astype(np.float32)
         if keep.any():
-            table.append(
-                only(rows | {"anchor": normals / np.linalg.norm(normals, axis=1, keepdims=True)}, keep)
-            )
+            table.append(only(rows | {"anchor": normals / np.linalg.norm(normals, axis=1, keepdims=True)}, keep))
             self._model.dress(table, first, backdrop=True)

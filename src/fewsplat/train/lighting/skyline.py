@@ -24,18 +24,14 @@ def find_sky(photo: Photo, known: Array, compass: Compass) -> Array:
     pixels, reach = photo.pixels.astype(np.float32), max(1, round(max(known.shape) / 200))
     kept = np.ones_like(known) if photo.mask is None else photo.mask
     soft = cv2.GaussianBlur(pixels, (0, 0), 0.4 * reach)
-    change = np.hypot(*(cv2.Sobel(soft, -1, *axis, scale=reach / 16) for axis in ((1, 0), (0, 1)))).max(
-        axis=2
-    )
+    change = np.hypot(*(cv2.Sobel(soft, -1, *axis, scale=reach / 16) for axis in ((1, 0), (0, 1)))).max(axis=2)
     solid = cv2.blur(known.astype(np.float32), (8 * reach + 1,) * 2) > 0.7
     brightness = soft.max(axis=2)
     usual = np.median(brightness[solid & kept]) if (solid & kept).any() else 100
     blue = (soft[..., 2] > np.maximum(1.25 * soft[..., 0], 60)) & (soft[..., 1] > soft[..., 0])
     possible = kept & (blue | (brightness > 0.6 * usual)) & (compass.elevations(photo.camera) > HORIZON)
 
-    count, regions = cv2.connectedComponents(
-        _shrunk(possible & ~solid & (change < SMOOTH), reach).view(np.uint8)
-    )
+    count, regions = cv2.connectedComponents(_shrunk(possible & ~solid & (change < SMOOTH), reach).view(np.uint8))
     areas, rim = np.bincount(regions.ravel()), np.zeros(count, bool)
     upper = len(regions) // 2
     rim[np.concatenate([regions[0], regions[:upper, 0], regions[:upper, -1]])] = True

@@ -81,9 +81,7 @@ def suns(compass: Compass) -> Array:
 def sunlight(shadows: Shadows, directions: Array, points: Array, surface: Array) -> Array:
     """(K, M): how much a unit sun in each of K directions casts on each point."""
     normals = surface[NORMAL:OPENNESS]
-    facing = np.maximum(directions.astype(np.float32) @ normals, 0) / np.linalg.norm(normals, axis=0).clip(
-        0.01
-    )
+    facing = np.maximum(directions.astype(np.float32) @ normals, 0) / np.linalg.norm(normals, axis=0).clip(0.01)
     return facing * np.stack([shadows(direction, points, normals) for direction in directions])
 
 
@@ -110,20 +108,14 @@ def sky_basis(surface: Array, up: Array) -> Array:
 def misfits(samples: Samples, cast: Array, up: Array) -> Array:
     """For each row of `sunlight`, the robust error that is left by the best strength of sun."""
     surface, basis = samples.surface, sky_basis(samples.surface, up)
-    wanted = log_brightness(to_linear(samples.colours)) - log_brightness(
-        to_linear(surface[:3]) * surface[OPENNESS]
-    )
+    wanted = log_brightness(to_linear(samples.colours)) - log_brightness(to_linear(surface[:3]) * surface[OPENNESS])
     errors = wanted - log_shadings(cast)
     errors -= errors @ basis.T @ basis
     errors -= errors.clip(-SPREAD, SPREAD) @ basis.T @ basis
-    return (
-        (np.log1p((errors / SPREAD) ** 2) @ (1.01 - surface[CLUTTER])).reshape(len(STRENGTHS), -1).min(axis=0)
-    )
+    return (np.log1p((errors / SPREAD) ** 2) @ (1.01 - surface[CLUTTER])).reshape(len(STRENGTHS), -1).min(axis=0)
 
 
-def refine_sun(
-    samples: Samples, shadows: Shadows, compass: Compass, start: Array, steps: tuple[float, ...]
-) -> Array:
+def refine_sun(samples: Samples, shadows: Shadows, compass: Compass, start: Array, steps: tuple[float, ...]) -> Array:
     """The best direction near `start`: for each step, in degrees, it and four around it are tried."""
     best = start
     for turn, step in enumerate(steps):
@@ -133,9 +125,7 @@ def refine_sun(
         around = best + np.radians(step) * (np.cos(angles) * across + np.sin(angles) * np.cross(best, across))
         around = around[compass.angles(around)[1] > HORIZON]
         tried = np.vstack([best, around / np.linalg.norm(around, axis=1, keepdims=True)])
-        best = tried[
-            misfits(samples, sunlight(shadows, tried, samples.points, samples.surface), compass.up).argmin()
-        ]
+        best = tried[misfits(samples, sunlight(shadows, tried, samples.points, samples.surface), compass.up).argmin()]
     return best
 
 
@@ -146,9 +136,7 @@ def fit_colours(samples: Samples, light: Array, compass: Compass, final: bool = 
     """
     free, light = BLACK.stop if final else BLACK.start, light.copy()
     outlier = 0.25 if final else 0.06
-    level = (to_linear(samples.colours).mean(axis=1) + 1e-4) / to_linear(samples.surface[:3]).mean(
-        axis=1
-    ).clip(1e-3)
+    level = (to_linear(samples.colours).mean(axis=1) + 1e-4) / to_linear(samples.surface[:3]).mean(axis=1).clip(1e-3)
     light[SUN], light[SKY], light[LEAN] = 0.5 * level, 0.7 * level, 0.3 * compass.up
     light[BLACK], light[TINT], clutter = 0, 0, samples.surface[CLUTTER].clip(0, 1)
     units = np.concatenate([level, level, np.ones(3), np.full(3, 0.3)])[:free]
@@ -184,9 +172,7 @@ def constrain(light: Array) -> None:
 def solve_light(samples: Samples, shadows: Shadows, compass: Compass) -> Array:
     """With no guess to start from."""
     light, tried = overcast(compass), suns(compass)
-    best = tried[
-        misfits(samples, sunlight(shadows, tried, samples.points, samples.surface), compass.up).argmin()
-    ]
+    best = tried[misfits(samples, sunlight(shadows, tried, samples.points, samples.surface), compass.up).argmin()]
     light[DIRECTION] = refine_sun(samples, shadows, compass, best, (7, 5, 3, 2, 1))
     return fit_colours(shadowed(samples, shadows, light), light, compass)
 

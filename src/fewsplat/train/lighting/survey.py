@@ -66,9 +66,7 @@ class Survey:
         chosen, strengths, levels = first_suns(colours, detail > 0, surface, cast, compass.up)
         lights[:, DIRECTION] = tried[chosen]
         lights[:, SKY], lights[:, SUN] = levels, levels * strengths[:, None]
-        visibility = np.stack(
-            [shadows(light[DIRECTION], points, surface[NORMAL:OPENNESS]) for light in lights]
-        )
+        visibility = np.stack([shadows(light[DIRECTION], points, surface[NORMAL:OPENNESS]) for light in lights])
         for steps in track(_ROUNDS, "Finding suns", len(_ROUNDS)):
             reflectance, shown = separate(colours, detail > 0, surface, visibility, lights)
             factor = BRIGHT / max(float(np.quantile(reflectance.max(axis=0), 0.98)), 1e-6)
@@ -89,9 +87,7 @@ class Survey:
         return lights
 
 
-def separate(
-    colours: Array, weights: Array, surface: Array, visibility: Array, lights: Array
-) -> tuple[Array, Array]:
+def separate(colours: Array, weights: Array, surface: Array, visibility: Array, lights: Array) -> tuple[Array, Array]:
     """(3, M) linear reflectance, and (P, M) visibility: the shadow maps', unless a photo shows otherwise.
 
     Shadow maps lack whatever no photo saw. Believing them would put those shadows in the reflectance.
@@ -102,10 +98,7 @@ def separate(
     for _ in range(2):
         own = np.log(_consensus(colours / (shown[:, None] * sun + sky), weights).sum(axis=0) + 1e-3)
         errors = np.abs(dark + visibility * (lit - dark) - own)
-        noise = [
-            max(_NOISE, 1.5 * np.median(e[w > 0])) if w.any() else 1
-            for e, w in zip(errors, weights, strict=True)
-        ]
+        noise = [max(_NOISE, 1.5 * np.median(e[w > 0])) if w.any() else 1 for e, w in zip(errors, weights, strict=True)]
         evidence = (np.abs(dark - own) - np.abs(lit - own)) / np.array(noise, np.float32)[:, None]
         shown = np.where(weights > 0, 0.5 + 0.5 * np.tanh(odds + evidence), visibility)
     return _consensus(colours / (shown[:, None] * sun + sky), weights), shown

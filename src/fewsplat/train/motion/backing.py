@@ -19,9 +19,7 @@ from fewsplat.train.view import View
 
 
 @kernel
-def _over(
-    queue: Array, image: Array, gains: Array, behind: Array, solid: Array, noise: Array, colour: Array
-) -> None:
+def _over(queue: Array, image: Array, gains: Array, behind: Array, solid: Array, noise: Array, colour: Array) -> None:
     band, plane = TILE * image.shape[2], solid.size
     for job in jobs(queue):
         for i in range(job * band, (job + 1) * band, LANES):
@@ -49,9 +47,7 @@ def _over_backward(
 class Backing:
     """Behind a verified moving surface the background is a random colour, so the surface must be opaque."""
 
-    depths: list[
-        Array
-    ]  # (H, W) for each camera, in units of the scene; infinite where there is no background
+    depths: list[Array]  # (H, W) for each camera, in units of the scene; infinite where there is no background
 
     stills: list[Array]  # (H, W, 3) uint8: each plate, with the background's render where it is masked
 
@@ -63,16 +59,12 @@ class Backing:
             planes = background.renderer.planes(shot.camera.rebased(background.origin))
             self._colours.append(planes[:3].copy())
             depth, alpha = planes[-2:, : shot.camera.height, : shot.camera.width]
-            drawn = (
-                (255 * background.render(shot.camera).colour * shot.gain + 0.5).clip(0, 255).astype(np.uint8)
-            )
+            drawn = (255 * background.render(shot.camera).colour * shot.gain + 0.5).clip(0, 255).astype(np.uint8)
             self.stills.append(
                 plate.pixels if plate.mask is None else np.where(plate.mask[..., None], plate.pixels, drawn)
             )
             far = np.full_like(depth, np.inf)
-            self.depths.append(
-                np.divide(depth / np.float32(background.unit), alpha, out=far, where=alpha > 0.5)
-            )
+            self.depths.append(np.divide(depth / np.float32(background.unit), alpha, out=far, where=alpha > 0.5))
 
     @property
     def walls(self) -> Sequence[Array]:
@@ -81,12 +73,8 @@ class Backing:
 
     def error(self, image: Array, view: View, pixels: Array) -> Array:
         """(H, W): the mean difference, in levels, of `pixels` from the planes over the background."""
-        colour = (image[:3] + (1 - image[-1]) * self._colours[view.photo])[
-            :, : len(pixels), : pixels.shape[1]
-        ]
-        return np.abs(255 * self.gains[view.photo][:, None, None] * colour - pixels.transpose(2, 0, 1)).mean(
-            axis=0
-        )
+        colour = (image[:3] + (1 - image[-1]) * self._colours[view.photo])[:, : len(pixels), : pixels.shape[1]]
+        return np.abs(255 * self.gains[view.photo][:, None, None] * colour - pixels.transpose(2, 0, 1)).mean(axis=0)
 
     def forward(self, image: Array, view: View, random: np.random.Generator) -> Array:
         noise = random.random(3, np.float32)

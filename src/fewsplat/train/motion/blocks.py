@@ -99,11 +99,7 @@ class MotionFit:
         slots = np.array_split(recording.span, -(-len(recording.span) // self.gap))
         groups = np.array_split(np.arange(len(slots)), -(-len(slots) // KEYFRAMES))[len(blocks) :]
         instants = recording.instants(range(slots[groups[0][0]][0] if groups else 0, recording.span.stop))
-        backing, saved, viewed = (
-            Backing(self.background, self.plates),
-            time.monotonic(),
-            recording.indices >= 0,
-        )
+        backing, saved, viewed = (Backing(self.background, self.plates), time.monotonic(), recording.indices >= 0)
         for group in track(groups, "Fitting motion", len(groups)):
             frames = range(slots[group[0]][0], slots[group[-1]][-1] + 1)
             with self.stage("capture"):
@@ -133,9 +129,7 @@ class MotionFit:
         with self.stage("train"):
             priors = {f: prior for key in keys for f, prior in zip(key.frames, key.priors, strict=True)}
             views = {f: View.of(f.camera, f.photo, priors.get(f), f.time) for f in frames}
-            cameras = [
-                shot.camera.rebased(self.space.centre, self.space.unit) for shot in self.background.shots
-            ]
+            cameras = [shot.camera.rebased(self.space.centre, self.space.unit) for shot in self.background.shots]
             trainer = Trainer(Table(), Moving(backing.walls), backing, Poses(cameras), self.settings.seed)
             for key in keys:
                 trainer.table.append(key.seed())
@@ -143,13 +137,7 @@ class MotionFit:
                 return trainer.table, [0.0] * steps
             restructure = partial(self._restructure, trainer, backing, keys, views)
             schedule = _Schedule(steps, len(views), self.settings.seed, len(keys))
-            optimise(
-                trainer,
-                list(views.values()),
-                restructure,
-                schedule,
-                replace(self.settings, refine_poses=False),
-            )
+            optimise(trainer, list(views.values()), restructure, schedule, replace(self.settings, refine_poses=False))
             if self.settings.prune:
                 structure.prune(trainer.table)
             return trainer.table, trainer.losses

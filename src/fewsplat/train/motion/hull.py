@@ -45,9 +45,7 @@ class Hull:
         camera = self._views[index][0]
         rays = camera.unproject(pixels, np.ones(len(pixels))) - camera.centre
         ahead = rays.mean(axis=0)
-        ahead -= (
-            0.9 * (ahead @ self._down) * self._down
-        )  # not wholly, or a camera that looks down has no plane
+        ahead -= 0.9 * (ahead @ self._down) * self._down  # not wholly, or a camera that looks down has no plane
         shape = 1 / np.maximum(rays @ ahead, 0.2 * np.median(rays @ ahead))
         shape *= np.quantile(np.minimum(behind / shape, 1e3), 0.03)
         some = slice(None, None, len(pixels) // 200 + 1)

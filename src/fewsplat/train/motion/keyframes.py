@@ -28,11 +28,7 @@ def stereo(photos: Sequence[Photo], seed: int, long_side: float = np.inf) -> lis
 
 
 def moving_depth(
-    photos: Sequence[Photo],
-    stills: Sequence[Array],
-    depths: Sequence[Array],
-    seed: int,
-    merge: Merge | None = None,
+    photos: Sequence[Photo], stills: Sequence[Array], depths: Sequence[Array], seed: int, merge: Merge | None = None
 ) -> list[DepthPrior]:
     """UNKNOWN where the background shows. `stills` and `depths` are the background's."""
     cores = [changed(p.pixels, still) & _kept(p) for p, still in zip(photos, stills, strict=True)]
@@ -53,9 +49,7 @@ def _kept(photo: Photo) -> Array:
     return np.ones(photo.pixels.shape[:2], bool) if photo.mask is None else photo.mask
 
 
-def _outlined(
-    hull: Hull, index: int, prior: DepthPrior, wanted: Array, region: Array, behind: Array
-) -> DepthPrior:
+def _outlined(hull: Hull, index: int, prior: DepthPrior, wanted: Array, region: Array, behind: Array) -> DepthPrior:
     """With the outlines' depth in the regions that stereo did not match."""
     y, x = np.nonzero(wanted)
     pixels, depth, behind = np.stack([x, y], axis=1) + 0.5, prior.depth[y, x], behind[y, x]
@@ -76,11 +70,7 @@ def _outlined(
 
 def _bounded(hull: Hull, index: int, prior: DepthPrior, wanted: Array, behind: Array) -> DepthPrior:
     """Out of free space, and before the background."""
-    pixels, depth, farthest = (
-        np.argwhere(wanted)[:, ::-1] + 0.5,
-        prior.depth[wanted],
-        IN_FRONT * behind[wanted],
-    )
+    pixels, depth, farthest = (np.argwhere(wanted)[:, ::-1] + 0.5, prior.depth[wanted], IN_FRONT * behind[wanted])
     depth *= hull.votes(index, pixels, depth)[1] == 0
     sure = (prior.trust[wanted] == VERIFIED) & (depth < farthest)
     return _prior(wanted, np.minimum(depth, farthest), sure, prior.normal)

@@ -22,18 +22,12 @@ class Monocular:
     refusals: list[logging.LogRecord] = field(default_factory=list)  # kept, so that one warning covers them
 
     def merged(
-        self,
-        cameras: Sequence[int],
-        photos: Sequence[Photo],
-        moving: Sequence[DepthPrior],
-        regions: Sequence[Array],
+        self, cameras: Sequence[int], photos: Sequence[Photo], moving: Sequence[DepthPrior], regions: Sequence[Array]
     ) -> list[DepthPrior]:
         """The `moving` priors of those cameras, improved. The background shows outside their `regions`."""
         from fewsplat.depth import merge
 
-        whole = [
-            _over(*each) for each in zip(moving, (self.backgrounds[c] for c in cameras), regions, strict=True)
-        ]
+        whole = [_over(*each) for each in zip(moving, (self.backgrounds[c] for c in cameras), regions, strict=True)]
         merge.log.addFilter(self._keep)
         try:
             return merge.merge_priors(Capture(tuple(photos), posed=True), whole, self.source, MERGE)

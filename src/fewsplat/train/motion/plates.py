@@ -51,13 +51,9 @@ def median(photos: Sequence[Photo], hidden: Array | None = None) -> Array:
 def plates(recording: Recording, seed: int) -> tuple[Photo, ...]:
     """A plate is masked where its camera never saw the background."""
     instants = spread(recording, SAMPLES)
-    samples, stirring = zip(
-        *(_samples(recording, i, instants) for i in range(len(recording.tracks))), strict=True
-    )
+    samples, stirring = zip(*(_samples(recording, i, instants) for i in range(len(recording.tracks))), strict=True)
     probes = list(zip(*(photos[PROBES] for photos in samples), strict=True))
-    found = (
-        stereo(photos, seed, PROBE_SIDE) for photos in track(probes, "Finding the background", len(probes))
-    )
+    found = (stereo(photos, seed, PROBE_SIDE) for photos in track(probes, "Finding the background", len(probes)))
     priors = list(zip(*found, strict=True))
     free = FreeSpace([photos[0].camera for photos in samples], list(map(_farthest, priors)))
     passing = (_passing(photos, own, free) for photos, own in zip(samples, priors, strict=True))
@@ -74,10 +70,7 @@ def _samples(recording: Recording, camera: int, instants: Sequence[int]) -> tupl
     frames = dict(zip(wanted, source.read(wanted), strict=True))
     still = median([frames[i] for i in indices])
     frames = {i: steadied(photo, still) for i, photo in frames.items()}
-    stirring = [
-        closed(changed(frames[i].pixels, frames[j].pixels), BODY)
-        for i, j in zip(indices, others, strict=True)
-    ]
+    stirring = [closed(changed(frames[i].pixels, frames[j].pixels), BODY) for i, j in zip(indices, others, strict=True)]
     return [frames[i] for i in indices], np.array(stirring)
 
 
@@ -91,10 +84,7 @@ def _farthest(priors: Sequence[DepthPrior]) -> Array:
 def _passing(photos: Sequence[Photo], priors: Sequence[DepthPrior], free: FreeSpace) -> Array:
     """(T, H, W): where a sample looks like probes that mostly showed something in free space."""
     unlike = np.array([[changed(photo.pixels, probe.pixels) for probe in photos[PROBES]] for photo in photos])
-    restless, small = (
-        closed(unlike.max(axis=(0, 1)), BODY),
-        photos[0].camera.resized(*priors[0].depth.shape[::-1]),
-    )
+    restless, small = (closed(unlike.max(axis=(0, 1)), BODY), photos[0].camera.resized(*priors[0].depth.shape[::-1]))
     votes = np.zeros(unlike[:, 0].shape, np.int8)
     for i, prior in enumerate(priors):
         floating = free.holds(small.unproject(small.pixel_centres(), prior.depth).reshape(-1, 3))

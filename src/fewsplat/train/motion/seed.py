@@ -22,12 +22,7 @@ class Keyframe:
     """`frames` are of one instant, and `around` those near it in time. It stands for `span` frames."""
 
     def __init__(
-        self,
-        frames: Sequence[Frame],
-        priors: Sequence[DepthPrior],
-        around: Sequence[Frame],
-        gains: Array,
-        span: int,
+        self, frames: Sequence[Frame], priors: Sequence[DepthPrior], around: Sequence[Frame], gains: Array, span: int
     ) -> None:
         self.frames, self.priors, self._span = frames, priors, span
         self._time = float(np.mean([frame.time for frame in frames]))
@@ -47,10 +42,7 @@ class Keyframe:
         """Gaussians for the surfaces that the table lacks at this instant, where `errors` show the lack."""
         elapsed = self._time - table.rows("times")
         shown = np.flatnonzero(np.abs(elapsed) < np.exp(table.rows("durations")))
-        rows = {
-            name: table.rows(name)[shown]
-            for name in ("means", "quats", "scales", "opacities", "base", "pixel")
-        }
+        rows = {name: table.rows(name)[shown] for name in ("means", "quats", "scales", "opacities", "base", "pixel")}
         rows["means"] += table.rows("velocities")[shown] * rows["pixel"] * elapsed[shown]
         now = Table()
         now.append(rows)

@@ -61,9 +61,7 @@ def _slice(
             if not bits(shown):
                 set_row(opacities, 0, i, floats(_CLEAR))
                 continue
-            mean = mix(
-                floats(1.0), vector(columns[0], i), elapsed * row(columns[2], 0, i), vector(columns[3], i)
-            )
+            mean = mix(floats(1.0), vector(columns[0], i), elapsed * row(columns[2], 0, i), vector(columns[3], i))
             x, y, z = plus(apply(turn, mean), broadcast(view, at.TRANSLATION))
             x = minimum(maximum(x / z * view[at.FOCAL] + view[at.PRINCIPAL], 0.0), wall.shape[1] - 1.0)
             y = minimum(maximum(y / z * view[at.FOCAL + 1] + view[at.PRINCIPAL + 1], 0.0), len(wall) - 1.0)
@@ -111,15 +109,7 @@ class Moving:
     def forward(self, table: Table, view: View, frustum: Frustum) -> Splats:
         self._inputs = table.count, tuple(table[name] for name in _COLUMNS), float(view.time)
         means, opacities = (self._buffer(name, *table[name].shape) for name in _COLUMNS[:2])
-        run(
-            _slice,
-            chunks(table.count),
-            *self._inputs,
-            frustum.packed,
-            self._walls[view.photo],
-            means,
-            opacities,
-        )
+        run(_slice, chunks(table.count), *self._inputs, frustum.packed, self._walls[view.photo], means, opacities)
         return self._colour.forward(table, view, frustum)._replace(means=means, opacities=opacities)
 
     def backward(self, table: Table, d_splats: Splats, seen: Array) -> tuple[dict[str, Array], Array]:

@@ -53,11 +53,7 @@ def example(scenes: Scenes, seed: int, number: int) -> tuple[Cells, Array]:
 
 def stacked(batch: list[Cells], device: torch.device) -> Batch:
     features, *maps = zip(*(describe(cells, guide(cells)) for cells in batch), strict=True)
-    arrays = (
-        np.stack(features),
-        *(np.stack(each, axis=-3) for each in maps),
-        np.stack([c.picture for c in batch]),
-    )
+    arrays = (np.stack(features), *(np.stack(each, axis=-3) for each in maps), np.stack([c.picture for c in batch]))
     *inputs, pictures = (torch.from_numpy(each).to(device) for each in arrays)
     return Batch(Inputs(*inputs), pictures)
 

@@ -25,14 +25,9 @@ def from_folders(root: Path, settings: SensorSettings) -> tuple[Scenes, str]:
     """Random pieces of the frames in `root` or its subfolders, and a digest of those frames."""
     pairs = []
     for folder in (root, *entries(root)):
-        if (
-            child(folder, "images").is_dir()
-            and child(folder, "depth").is_dir()
-            and (photos := find_photos(folder))
-        ):
+        if child(folder, "images").is_dir() and child(folder, "depth").is_dir() and (photos := find_photos(folder)):
             pairs += [
-                (photos[name], path)
-                for name, path in find_depth_files(list(photos), child(folder, "depth")).items()
+                (photos[name], path) for name, path in find_depth_files(list(photos), child(folder, "depth")).items()
             ]
     if not pairs:
         raise InputError(
@@ -47,9 +42,7 @@ def from_folders(root: Path, settings: SensorSettings) -> tuple[Scenes, str]:
         width, height = grid_size(photo.camera.width, photo.camera.height, 1)
         size = max(2 * width, WIDTH), max(2 * height, HEIGHT)
         if np.count_nonzero(depth) < _FEWEST:
-            raise InputError(
-                f"{pairs[index][1]} has under {_FEWEST} measured pixels, too few to learn from; remove it"
-            )
+            raise InputError(f"{pairs[index][1]} has under {_FEWEST} measured pixels, too few to learn from; remove it")
         return cv2.resize(photo.pixels, size, interpolation=cv2.INTER_AREA), resampled(depth, *size)
 
     digest = hashlib.sha256()

@@ -16,9 +16,7 @@ class Layout:
     pitch: float = 0  # radians below the horizon
     yaw: float = 0
     outdoors: bool = False
-    shapes: list[tuple[float, ...]] = field(
-        default_factory=list
-    )  # kind, material, centre, half sizes, angles
+    shapes: list[tuple[float, ...]] = field(default_factory=list)  # kind, material, centre, half sizes, angles
     materials: int = 0
     _origin: tuple[float, float, float, float] = (0, 0, 0, 0)
 
@@ -36,9 +34,7 @@ class Layout:
         """Shapes added from now on are placed relative to this."""
         self._origin = x, y, z, yaw
 
-    def add(
-        self, kind: int, material: int, centre: Triple, half: Triple, tilt: float = 0, turn: float = 0
-    ) -> None:
+    def add(self, kind: int, material: int, centre: Triple, half: Triple, tilt: float = 0, turn: float = 0) -> None:
         (x, y, z, yaw), (a, b, c) = self._origin, centre
         x, z = x + a * math.cos(yaw) + c * math.sin(yaw), z - a * math.sin(yaw) + c * math.cos(yaw)
         self.shapes.append((kind, material, x, y + b, z, *half, yaw + turn, tilt))
@@ -67,12 +63,7 @@ def _legs(s: Layout, material: int, width: float, height: float, depth: float) -
 
 def _table(s: Layout) -> None:
     wood, width, height, depth = s.material(), s.between(0.3, 1), s.between(0.4, 0.9), s.between(0.25, 0.55)
-    s.add(
-        BOX if s.between(0, 1) < 0.8 else CYLINDER,
-        wood,
-        (0, height, 0),
-        (width, s.between(0.015, 0.04), depth),
-    )
+    s.add(BOX if s.between(0, 1) < 0.8 else CYLINDER, wood, (0, height, 0), (width, s.between(0.015, 0.04), depth))
     _legs(s, wood, 0.9 * width, height, 0.9 * depth)
     _things(s, s.times(0, 9), 0.85 * width, height + 0.02, 0.85 * depth, s.between(0.07, 0.2))
 
@@ -121,18 +112,11 @@ def _sofa(s: Layout) -> None:
 def _cluster(s: Layout, centre: Triple, radius: float, leafy: bool) -> None:
     """A plant's crown, or a machine of a few parts."""
     materials = [s.material() for _ in range(1 if leafy else 3)]
-    for part, offset in enumerate(
-        s.rng.normal(0, 0.45 * radius, (40 if leafy else int(s.between(2, 14)), 3))
-    ):
+    for part, offset in enumerate(s.rng.normal(0, 0.45 * radius, (40 if leafy else int(s.between(2, 14)), 3))):
         a, b, c = radius * (0.3 if leafy else 0.7) * (0.06 + s.rng.random(3) ** (1 if leafy else 2))
         kind = BALL if leafy else int(s.between(0, 3))
         s.add(
-            kind,
-            materials[part % len(materials)],
-            tuple(centre + offset),
-            (a, b, c),
-            s.between(0, 3),
-            s.between(0, 6),
+            kind, materials[part % len(materials)], tuple(centre + offset), (a, b, c), s.between(0, 3), s.between(0, 6)
         )
 
 
@@ -143,12 +127,7 @@ def _plant(s: Layout, scale: float = 1) -> None:
 
 
 def _room(s: Layout) -> None:
-    width, depth, height, paint = (
-        s.between(0.8, 3.5),
-        1.2 * 5 ** s.between(0, 1),
-        s.between(2.3, 3.6),
-        s.material(),
-    )
+    width, depth, height, paint = (s.between(0.8, 3.5), 1.2 * 5 ** s.between(0, 1), s.between(2.3, 3.6), s.material())
     s.add(BOX, s.material(), (0, -0.1, 0), (20, 0.1, 20))
     s.add(BOX, paint, (0, height + 0.1, 0), (20, 0.1, 20))
     for quarter, (length, away) in enumerate([(width, depth), (depth, width)] * 2):
@@ -168,22 +147,12 @@ def _room(s: Layout) -> None:
             s.add(BOX, s.material(), (s.between(-length, length), s.between(0.9, 2), 0), half)
         for _ in s.times(0, int(1 + 1.3 * length)):
             along, out = s.between(-length, length), away - 0.3
-            s.stand(
-                out * math.sin(yaw) + along * math.cos(yaw),
-                0,
-                out * math.cos(yaw) - along * math.sin(yaw),
-                yaw,
-            )
+            s.stand(out * math.sin(yaw) + along * math.cos(yaw), 0, out * math.cos(yaw) - along * math.sin(yaw), yaw)
             (_shelves, _cabinet, _cabinet, _sofa, _table, _plant)[s.rng.integers(6)](s)
     s.eye = s.between(-0.6, 0.6) * width, s.between(0.8, 1.8), -s.between(0.3, 0.8) * depth
     s.pitch, s.yaw = s.between(-0.08, 0.55), s.between(-0.7, 0.7) - 0.5 * s.eye[0] / width
     for _ in s.times(0, int(2 + 1.5 * width * depth**0.5)):
-        s.stand(
-            s.between(-width, width),
-            0,
-            s.between(s.eye[2] + 1.1, max(depth, s.eye[2] + 1.2)),
-            s.between(0, 6.3),
-        )
+        s.stand(s.between(-width, width), 0, s.between(s.eye[2] + 1.1, max(depth, s.eye[2] + 1.2)), s.between(0, 6.3))
         (_table, _table, _chair, _chair, _chair, _sofa, _cabinet, _plant)[s.rng.integers(8)](s)
         if s.between(0, 1) < 0.3:
             s.add(BOX, s.material(), (0, 0, 0), (s.between(0.3, 1), 0.005, s.between(0.3, 1)))
@@ -207,12 +176,7 @@ def _heap(s: Layout) -> None:
 
 
 def _street(s: Layout) -> None:
-    s.outdoors, s.eye, s.pitch, s.yaw = (
-        True,
-        (0, s.between(1.3, 2), 0),
-        s.between(-0.02, 0.12),
-        s.between(-0.4, 0.4),
-    )
+    s.outdoors, s.eye, s.pitch, s.yaw = (True, (0, s.between(1.3, 2), 0), s.between(-0.02, 0.12), s.between(-0.4, 0.4))
     s.add(BOX, s.material(), (0, -0.1, 0), (300, 0.1, 300))
     for _ in s.times(0, 8):
         s.add(

@@ -33,9 +33,7 @@ def learn(scenes: Scenes, source: str, target: Path, settings: LearnSettings) ->
     network = Network(first, device, torch.bfloat16 if _has_bfloat16(device) else torch.float32)
     with torch.random.fork_rng([]), torch.no_grad():
         torch.default_generator.manual_seed(settings.seed)
-        network.depths(
-            stacked([example(scenes, settings.seed, 0)[0]], device)
-        )  # draws the layers that are missing
+        network.depths(stacked([example(scenes, settings.seed, 0)[0]], device))  # draws the layers that are missing
     optimisers = _optimisers(network.tensors, settings.tune_biases)
     done = int(state.pop("state/steps", np.zeros(1))[0])
     for key, values in state.items():
@@ -50,9 +48,7 @@ def learn(scenes: Scenes, source: str, target: Path, settings: LearnSettings) ->
             held = optimisers[_is_matrix(tensor)].state.get(tensor, {})
             tensors |= {f"state/{name}/{part}": values for part, values in held.items()}
         arrays = {name: each.detach().cpu().numpy() for name, each in tensors.items()}
-        write_weights(
-            checkpoint, replace(first, tensors=arrays | {"state/steps": np.array([steps])}, run=run)
-        )
+        write_weights(checkpoint, replace(first, tensors=arrays | {"state/steps": np.array([steps])}, run=run))
 
     save(done)
     in_order = [network.tensors[name] for name in sorted(network.tensors)]  # a sum's bits depend on it
@@ -84,9 +80,7 @@ def _first_weights(checkpoint: Path, run: str, settings: LearnSettings) -> Weigh
     if checkpoint.exists():
         found = read_weights(checkpoint)
         if found.run != run:
-            raise InputError(
-                f"{checkpoint} is from a run with other data or options; repeat those, or delete it"
-            )
+            raise InputError(f"{checkpoint} is from a run with other data or options; repeat those, or delete it")
         log.info("Resuming from %s", checkpoint)
         return found
     foundation = "" if settings.model == "compact" else settings.foundation
@@ -117,9 +111,7 @@ def _optimisers(tensors: dict[str, torch.Tensor], tune_biases: bool) -> list[tor
     matrices = [{"params": [each for each in own if _is_matrix(each)], "peak": _RATE}]
     return [
         torch.optim.Adam(biases, foreach=True),
-        torch.optim.Muon(
-            matrices, weight_decay=0.02, momentum=0.9, ns_steps=4, adjust_lr_fn="match_rms_adamw"
-        ),
+        torch.optim.Muon(matrices, weight_decay=0.02, momentum=0.9, ns_steps=4, adjust_lr_fn="match_rms_adamw"),
     ]
 
 

@@ -25,8 +25,7 @@ class Network:
     def __init__(self, weights: Weights, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
         self.model, self.device, self._dtype = weights.model, device, dtype
         self.tensors = {
-            name: torch.tensor(each, device=device, requires_grad=True)
-            for name, each in weights.tensors.items()
+            name: torch.tensor(each, device=device, requires_grad=True) for name, each in weights.tensors.items()
         }
         self._layers = TorchLayers(self.tensors, dtype)
         if self.model != "compact":

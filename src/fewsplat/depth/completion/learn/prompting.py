@@ -40,15 +40,10 @@ class Foundation:
         transformers.utils.logging.disable_progress_bar()
         try:
             config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-            kinds = {
-                "dinov2": transformers.Dinov2Model,
-                "depth_anything": transformers.DepthAnythingForDepthEstimation,
-            }
+            kinds = {"dinov2": transformers.Dinov2Model, "depth_anything": transformers.DepthAnythingForDepthEstimation}
             if config.model_type not in kinds:
                 raise ValueError(f"it is a {config.model_type} model")
-            self._model = kinds[config.model_type].from_pretrained(
-                name, use_safetensors=True, dtype=torch.float32
-            )
+            self._model = kinds[config.model_type].from_pretrained(name, use_safetensors=True, dtype=torch.float32)
         except Exception as error:  # the hub, its HTTP client and transformers share no base class
             cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
             raise InputError(
@@ -97,9 +92,7 @@ def predict(layers: TorchLayers, foundation: Foundation, sizes: Sizes, batch: Ba
     for level, features in enumerate(tokens, 1):
         narrow = layers.conv(f"foundation{level}", features, sizes.widths[level], 1, False, 0.3)
         levels[level] = levels[level] + _resized(narrow, levels[level].shape[1:3])
-    logits = layers.planes(
-        layers.conv("affinity", decode(layers, levels), sizes.window**2, relu=False, gain=0.05)
-    )
+    logits = layers.planes(layers.conv("affinity", decode(layers, levels), sizes.window**2, relu=False, gain=0.05))
 
     # A measured cell takes its measurement at every step, as far as that is believed.
     centre = torch.arange(len(logits), device=logits.device)[:, None, None, None] == len(logits) // 2

@@ -20,14 +20,10 @@ def scene(seed: int, width: int, height: int) -> tuple[Array, Array]:
     while True:
         layout = draw(rng)
         rows = np.array(layout.shapes)
-        shapes = Shapes(
-            rows[:, 0].astype(np.int32), rows[:, 2:5], rows[:, 5:8], _axes(rows[:, 8], rows[:, 9])
-        )
+        shapes = Shapes(rows[:, 0].astype(np.int32), rows[:, 2:5], rows[:, 5:8], _axes(rows[:, 8], rows[:, 9]))
         camera = _camera(layout, width, height)
         depth, index = trace(shapes, camera)
-        busy = (np.abs(np.diff(np.log(depth))) > 0.08).mean() > rng.uniform(
-            0, 0.025
-        )  # bare walls teach little
+        busy = (np.abs(np.diff(np.log(depth))) > 0.08).mean() > rng.uniform(0, 0.025)  # bare walls teach little
         if busy and depth.min() > 0.3 and np.median(depth) > 0.9 and (depth < 80).mean() > 0.4:
             break
     points = camera.unproject(camera.pixel_centres(), depth).astype(np.float32)
@@ -94,11 +90,7 @@ def _paint(layout: Layout, material: Array, texel: Array) -> Array:
     rng, count = layout.rng, layout.materials
     # Few hues in one scene, so that neighbouring objects often look alike, as real ones do.
     hues = rng.normal(0, 1, (6, 3)) * rng.random((6, 1)) ** 2 * rng.uniform(0.2, 1.2)
-    base = (
-        hues[rng.integers(6, size=count)]
-        + rng.normal(0, 0.06, (count, 3))
-        - 3 * rng.random((count, 1)) ** 1.5
-    )
+    base = hues[rng.integers(6, size=count)] + rng.normal(0, 0.06, (count, 3)) - 3 * rng.random((count, 1)) ** 1.5
     strength = np.where(rng.random(count) < 0.5, 0.06, rng.uniform(0.1, 1, count))
     density = np.exp(rng.uniform(np.log(25), np.log(250), count)) / (7 if layout.outdoors else 1)
     rows = np.column_stack([base, strength, density, rng.integers(_TEXTURES, size=count) * _TEXELS])
@@ -109,9 +101,7 @@ def _paint(layout: Layout, material: Array, texel: Array) -> Array:
     return np.exp(each[..., :3] + each[..., 3:4] * pattern)
 
 
-def _light(
-    layout: Layout, shapes: Shapes, camera: Camera, points: Array, normal: Array, depth: Array
-) -> Array:
+def _light(layout: Layout, shapes: Shapes, camera: Camera, points: Array, normal: Array, depth: Array) -> Array:
     """A lamp or the sun with its shadows, and ambient light that is dimmer in recesses."""
     rng = layout.rng
     middle = camera.unproject(np.array([camera.cx, 1.2 * camera.cy]), np.median(depth[depth < 80]))
@@ -121,9 +111,7 @@ def _light(
         lamp, focal = middle + rng.normal(0, 50, 3) * (1, 0, 1) + (0, 90, 0), 450
     lit_from = Camera(192, 192, focal, focal, 96, 96, look_at(lamp, middle, _DOWN))
     spot, away = lit_from.project(points + normal * (0.3 if layout.outdoors else 0.06))
-    nearest = cv2.remap(
-        trace(shapes, lit_from)[0], (spot - 0.5).astype("f4"), None, cv2.INTER_NEAREST, borderValue=FAR
-    )
+    nearest = cv2.remap(trace(shapes, lit_from)[0], (spot - 0.5).astype("f4"), None, cv2.INTER_NEAREST, borderValue=FAR)
     lit = cv2.GaussianBlur(
         (away < nearest * (1.003 if layout.outdoors else 1.03)).astype("f4"), (0, 0), rng.uniform(0.5, 3)
     )
@@ -137,18 +125,12 @@ def _light(
     )
     inverse = 1 / np.minimum(depth, 80)
     recess = np.clip((cv2.GaussianBlur(inverse, (0, 0), 4) / inverse - 1) * rng.uniform(0, 6), 0, 0.6)
-    ambient = np.exp(
-        normal @ np.float32(rng.normal((0, 0.2, 0), 0.25)) - recess + 0.2 * noise(rng, depth.shape, 5)
-    )
-    return ambient[..., None] + (direct * rng.uniform(0, 4))[..., None] * np.float32(
-        np.exp(rng.normal(0, 0.1, 3))
-    )
+    ambient = np.exp(normal @ np.float32(rng.normal((0, 0.2, 0), 0.25)) - recess + 0.2 * noise(rng, depth.shape, 5))
+    return ambient[..., None] + (direct * rng.uniform(0, 4))[..., None] * np.float32(np.exp(rng.normal(0, 0.1, 3)))
 
 
 def _photograph(rng: np.random.Generator, radiance: Array) -> Array:
     exposed = radiance * float(rng.uniform(0.15, 1.3) / np.quantile(radiance[::4, ::4], 0.9))
-    encoded = np.minimum(cv2.GaussianBlur(exposed, (0, 0), rng.uniform(0.4, 0.8)), 1) ** rng.uniform(
-        0.45, 0.75
-    )
+    encoded = np.minimum(cv2.GaussianBlur(exposed, (0, 0), rng.uniform(0.4, 0.8)), 1) ** rng.uniform(0.45, 0.75)
     grain = rng.standard_normal(encoded.shape, np.float32) * rng.uniform(0, 2.5)
     return np.clip(255 * encoded + grain, 0, 255).astype(np.uint8)

@@ -52,9 +52,7 @@ def measure(rng: np.random.Generator, depth: Array) -> Array:
     elif pattern < 0.88:
         if rng.random() < 0.5:  # a scanner beside the camera also sees a little of what is behind each edge
             shifted = np.roll(seen, rng.integers(-2, 3, 2).tolist(), (0, 1))
-            seen = np.where(
-                (shifted > 1.15 * seen) & (seen > 0) & (rng.random(seen.shape) < 0.4), shifted, seen
-            )
+            seen = np.where((shifted > 1.15 * seen) & (seen > 0) & (rng.random(seen.shape) < 0.4), shifted, seen)
         sparse = grid(seen, rng.uniform(1, 4), 3 * 15 ** rng.random(), rng.uniform(-3, 8))
     elif pattern < 0.94:
         sparse = grid(seen, *[2 * 14 ** rng.random()] * 2)
@@ -102,6 +100,4 @@ def guess(rng: np.random.Generator, depth: Array) -> Array:
         + 0.3 * noise(rng, depth.shape, 7)
         + np.sin(truth * rng.uniform(2, 6) + rng.uniform(0, 6))
     )
-    return np.exp(
-        truth + rng.uniform(0.01, 0.08) * bias + rng.uniform(0, 0.35) * relief * noise(rng, depth.shape, 5)
-    )
+    return np.exp(truth + rng.uniform(0.01, 0.08) * bias + rng.uniform(0, 0.35) * relief * noise(rng, depth.shape, 5))

@@ -58,10 +58,7 @@ def _trace(kinds: Array, eyes: Array, rays: Array, bounds: Array, depth: Array, 
                 enter, leave = floats(-FAR), floats(FAR)
                 for axis in range(3):
                     first, second = (-1.0 - eye[axis]) / ray[axis], (1.0 - eye[axis]) / ray[axis]
-                    enter, leave = (
-                        maximum(minimum(first, second), enter),
-                        minimum(maximum(first, second), leave),
-                    )
+                    enter, leave = (maximum(minimum(first, second), enter), minimum(maximum(first, second), leave))
                 if kinds[i] != BOX:
                     e, r = (eye[0], eye[1] * upright, eye[2]), (ray[0], ray[1] * upright, ray[2])
                     middle = -dot(e, r) / dot(r, r)

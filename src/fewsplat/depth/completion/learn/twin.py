@@ -20,9 +20,7 @@ class TorchLayers:
     def __init__(self, tensors: dict[str, Tensor], dtype: torch.dtype = torch.float32) -> None:
         self.tensors, self._dtype = tensors, dtype
 
-    def conv(
-        self, name: str, x: Tensor, channels: int, size: int = 3, relu: bool = True, gain: float = 1.0
-    ) -> Tensor:
+    def conv(self, name: str, x: Tensor, channels: int, size: int = 3, relu: bool = True, gain: float = 1.0) -> Tensor:
         if f"{name}.weight" not in self.tensors:
             inputs = size * size * x.shape[-1]
             drawn = torch.randn(channels, inputs) * (gain * math.sqrt(2 / inputs))
@@ -52,9 +50,7 @@ class TorchLayers:
             for tap, share in enumerate(shares):
                 if tap != len(shares) // 2:
                     row, column = divmod(tap, window)
-                    depth = torch.addcmul(
-                        depth, share, framed[:, row : row + height, column : column + width]
-                    )
+                    depth = torch.addcmul(depth, share, framed[:, row : row + height, column : column + width])
         return depth
 
 
