@@ -14,9 +14,9 @@ from fewsplat.scene.lighting.sky import COLUMNS, ROWS, Compass
 def lit(scene):
     """A warm sun from the left in the first photo, and a cold one from the right in the second."""
     g, compass = scene.gaussians, Compass.of([shot.camera for shot in scene.shots])
-    surface = np.c_[0.5 + 0.28 * g.harmonics[:, 0], np.tile([0, -0.6, -0.8, 1], (len(g), 1))]
+    surface = np.c_[0.5 + 0.28 * g.harmonics[:, 0], np.tile([0, -0.6, -0.8, 1, 0], (len(g), 1))]
     lights = tuple(
-        Light(np.r_[sun, [0.2] * 3, [0] * 6, compass.direction(azimuth, 30)], np.full((ROWS, COLUMNS, 3), 0.5, "f4"))
+        Light(np.r_[sun, [0.2] * 3, [0] * 9, compass.direction(azimuth, 30)], np.full((ROWS, COLUMNS, 3), 0.5, "f4"))
         for sun, azimuth in (((1.2, 0.8, 0.4), -150), ((0.4, 0.8, 1.2), 150))
     )
     return replace(scene, lighting=Lighting(np.float32(surface), lights, compass))

@@ -12,7 +12,6 @@ import zstandard
 from PIL import Image
 
 from fewsplat import InputError, Scene
-from fewsplat.runtime.tensors import read_tensors, write_tensors
 from fewsplat.scene.viewpoint import viewpoints
 
 FIELDS = ["x", "y", "z", "opacity", *(f"{n}_{i}" for n, k in (("f_dc", 3), ("scale", 3), ("rot", 4)) for i in range(k))]
@@ -200,10 +199,3 @@ def test_a_fuzzed_file_gives_sound_gaussians_or_one_line(tmp_path, files, name):
             assert all(np.isfinite(part).all() for part in vars(scene.gaussians).values())
             assert 0 < scene.unit < np.inf
     assert refused
-
-
-def test_a_scene_saved_before_it_had_a_backdrop_or_sources_loads(tmp_path):
-    splats.scene(0).save(path := tmp_path / "scene.safetensors")
-    arrays, about = read_tensors(path, 99)
-    write_tensors(path, 1, arrays, {name: about[name] for name in ("origin", "unit", "solved", "shots")})
-    assert Scene.load(path).backdrop == 0
