@@ -5,13 +5,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from struct import error as StructError
+from tokenize import TokenError
 
+import cv2
 import numpy as np
 
 from fewsplat.capture.photo import Distortion
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera, rigid
 from fewsplat.runtime.errors import InputError
+
+_BUILT_IN = OSError, ValueError, LookupError, TypeError, ArithmeticError, EOFError, SyntaxError, SystemError
+MALFORMED = *_BUILT_IN, StructError, TokenError, cv2.error
+"""What parsers raise on a damaged file; numpy reads a .npy header as Python source."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +36,7 @@ def reading(where: object) -> Iterator[None]:
     """Report malformed content met inside the block as a fault of `where`."""
     try:
         yield
-    except (OSError, ValueError, LookupError, TypeError, ArithmeticError, EOFError, StructError) as error:
+    except MALFORMED as error:
         cause = " ".join(str(error).split())
         if isinstance(error, KeyError):
             cause = f"{cause} is missing"

@@ -13,7 +13,7 @@ import numpy as np
 from fewsplat.capture.calibrate import detail, flipped, with_camera
 from fewsplat.capture.decode import same_shape
 from fewsplat.capture.folder import listed
-from fewsplat.capture.given import Given
+from fewsplat.capture.given import Given, reading
 from fewsplat.capture.orientation import UNMIRRORED, turn_camera, turn_distortion, turn_size
 from fewsplat.capture.photo import Photo
 from fewsplat.geometry.arrays import Array
@@ -50,7 +50,8 @@ def _readings(photo: Photo, given: Given, where: Path) -> list[Photo]:
     found = []
     for turn in dict.fromkeys((photo.source.orientation, 1)):
         size = turn_size(photo.source.size, turn)
-        camera, distortion = given.lens(size)
+        with reading(where):
+            camera, distortion = given.lens(size)
         if same_shape((camera.width, camera.height), size):
             rotation = UNMIRRORED.get(turn, turn)
             turned = turn_camera(camera.posed(given.cam_from_world), rotation)

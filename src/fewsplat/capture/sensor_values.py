@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from fewsplat.capture.decode import MAX_PIXELS, load_with_orientation, opened
+from fewsplat.capture.given import MALFORMED
 from fewsplat.capture.orientation import turn_pixels
 from fewsplat.geometry.arrays import Array
 from fewsplat.runtime.errors import InputError
@@ -18,7 +19,7 @@ def read_values(path: Path) -> tuple[Array, bool]:
     if path.suffix.lower() == ".npy":
         try:
             return np.lib.format.open_memmap(path, "r"), False
-        except (OSError, ValueError) as error:
+        except MALFORMED as error:
             raise InputError(f"{path} cannot be read as an array ({error}); save it with numpy.save") from error
     with opened(path) as image:
         stated, turn = load_with_orientation(image)

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 import raycast_motion as moving
+from damage import assert_sound_or_refused
 from scipy.spatial.transform import Rotation
 
 from fewsplat.capture.rig.calibration import read_toml
@@ -89,3 +90,21 @@ def test_real_toml_files_have_the_poses_of_their_colmap_models(data, file):
     tracks = load_recording(path.parents[1], CaptureSettings(size=64)).tracks
     for given, track in zip(read_toml(path), tracks, strict=True):
         assert given.cam_from_world == pytest.approx(track.first.camera.cam_from_world, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("write", "name"),
+    [
+        (easymocap, "intri.yml"),
+        (easymocap, "extri.yml"),
+        (technicolor, "cameras_parameters.txt"),
+        (anipose, "Calib.toml"),
+        (n3dv, "poses_bounds.npy"),
+    ],
+)
+def test_a_damaged_calibration_gives_sound_cameras_or_one_line(tmp_path, write, name):
+    shutil.rmtree(moving.write(tmp_path, 3, names=NAMES, video=write is n3dv) / "sparse")
+    write(tmp_path)
+    assert_sound_or_refused(
+        tmp_path / name, lambda: [track.first.camera for track in load_recording(tmp_path, CaptureSettings()).tracks]
+    )

@@ -10,6 +10,7 @@ import numpy as np
 
 from fewsplat.capture.decode import load_with_orientation, opened, same_shape
 from fewsplat.capture.folder import child, files, folded
+from fewsplat.capture.given import MALFORMED
 from fewsplat.capture.lens import undistort
 from fewsplat.capture.orientation import turn_pixels
 from fewsplat.capture.photo import Photo, Source
@@ -61,7 +62,7 @@ def _read(path: Path) -> Array:
     if path.suffix.lower() == ".npy":
         try:
             values = np.squeeze(np.load(path, allow_pickle=False))
-        except (OSError, ValueError, EOFError) as error:
+        except MALFORMED as error:
             raise InputError(f"{path} cannot be read as an array ({error}); save it with numpy.save") from error
     else:
         with opened(path) as image:
