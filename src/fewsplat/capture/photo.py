@@ -48,6 +48,11 @@ class Photo:
     def stem(self) -> str:
         return stem(self.name)
 
+    @property
+    def distortion(self) -> Distortion:
+        """What was removed from `pixels`."""
+        return self.source.distortion if self.source else Distortion()
+
 
 @dataclass(frozen=True, eq=False)
 class Capture:

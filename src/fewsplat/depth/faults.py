@@ -8,6 +8,7 @@ from itertools import compress
 import cv2
 import numpy as np
 
+from fewsplat.capture.folder import listed
 from fewsplat.capture.photo import Photo
 from fewsplat.depth.pyramid import COARSEST, Pyramid
 from fewsplat.depth.stereo.sources import elsewhere
@@ -108,5 +109,4 @@ def _without(photos: Sequence[Photo], causes: dict[Photo, str]) -> list[Photo]:
 
 
 def _names(photos: Sequence[Photo]) -> str:
-    more = f" and {len(photos) - 8} more" if len(photos) > 8 else ""
-    return ", ".join(photo.name for photo in photos[:8]) + more
+    return listed((photo.name for photo in photos), most=8)

@@ -1,7 +1,7 @@
 """The pinhole camera. Its conventions are in docs/conventions.md."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -48,6 +48,10 @@ class Camera:
     @property
     def world_from_cam(self) -> Array:
         return rigid(self.rotation.T, self.centre)
+
+    def as_json(self) -> dict[str, Any]:
+        """Plain values, which the constructor takes back."""
+        return vars(self) | {"cam_from_world": self.cam_from_world.tolist()}
 
     def posed(self, cam_from_world: Array) -> Self:
         return replace(self, cam_from_world=cam_from_world)

@@ -63,8 +63,7 @@ def fit(input: str | Path, output: str | Path | None = None, *, view: bool = Fal
         if geometry.recording:
             scene, more = with_motion(scene, geometry, replace(settings, steps=motion_steps), checkpoint, journal)
             losses += more
-        shots = (replace(s, source=p.source) for s, p in zip(scene.shots, geometry.capture.photos, strict=True))
-        scene = replace(scene, solved=geometry.solved, shots=tuple(shots))
+        scene = replace(scene, solved=geometry.solved)
         if scene.origin.any():
             log.warning("Positions are too far from zero for float32, and are stored less the offset %s", scene.origin)
         if out:

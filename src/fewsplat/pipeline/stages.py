@@ -54,13 +54,7 @@ def remembered(
     earlier = len(journal.warnings)
     result, priors = stage()
     arrays = {f"{i}.{name}": array for i, prior in enumerate(priors) for name, array in vars(prior).items()}
-    cameras = {
-        photo.name: (
-            {name: np.asarray(value).tolist() for name, value in vars(photo.camera).items()},
-            vars(photo.source.distortion if photo.source else Distortion()),
-        )
-        for photo in result.photos
-    }
+    cameras = {photo.name: (photo.camera.as_json(), vars(photo.distortion)) for photo in result.photos}
     about = {"key": key, "cameras": cameras, "priors": len(priors), "warnings": journal.warnings[earlier:]}
     write_tensors(file, FORMAT_VERSION, arrays | ({} if result.points is None else {"points": result.points}), about)
     return result, priors

@@ -162,7 +162,7 @@ def _spread(g: Gaussians) -> float:
 
 
 def _shot_as_json(shot: Shot) -> dict[str, Any]:
-    camera = {name: np.asarray(value).tolist() for name, value in vars(shot.camera).items()}
+    camera = shot.camera.as_json()
     about = {"name": shot.name, "camera": camera, "distortion": vars(shot.distortion), "gain": shot.gain}
     if shot.source:
         about["source"] = {name: getattr(shot.source, name) for name in ("size", "orientation", "flipped")}

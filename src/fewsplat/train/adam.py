@@ -4,9 +4,9 @@ import numpy as np
 
 from fewsplat.geometry.arrays import Array
 from fewsplat.kernels.compiler import inline, kernel
-from fewsplat.kernels.lanes import LANES, Lanes, floats, ints, lane_index, where
+from fewsplat.kernels.lanes import LANES, Lanes, floats, where
 from fewsplat.kernels.threads import jobs, run
-from fewsplat.raster.cpu.layout import chunk_range, row, set_row
+from fewsplat.raster.cpu.layout import chunk_range, row, set_row, was_seen
 from fewsplat.raster.cpu.rasteriser import chunks
 from fewsplat.train.table import Table
 
@@ -39,7 +39,7 @@ def _update(
             for i in chunk_range(job, count):
                 if seen[i // LANES]:
                     gradient = row(gradients, k, i)
-                    live = ((ints(seen[i // LANES]) >> lane_index()) & 1 != 0) & (gradient * 0.0 == 0.0)
+                    live = was_seen(seen, i) & (gradient * 0.0 == 0.0)
                     old = row(firsts, k, i), row(seconds, k, i)
                     first, second = moments(*old, gradient)
                     set_row(firsts, k, i, where(live, first, old[0]))
@@ -53,7 +53,7 @@ def _count_step(queue: Array, count: int, seen: Array, weights: Array, pace: Arr
     """`weights` are 1 - beta ** steps, by which the moments fall short."""
     for job in jobs(queue):
         for i in chunk_range(job, count):
-            live = (ints(seen[i // LANES]) >> lane_index()) & 1 != 0
+            live = was_seen(seen, i)
             first, second = row(weights, 0, i), row(weights, 1, i)
             first, second = (
                 first + live * ((1 - BETA1) * (1.0 - first)),

@@ -54,7 +54,7 @@ def backdrop(photos: Sequence[Photo], priors: Sequence[DepthPrior], log_gains: A
         coarse = cv2.resize(colours, (camera.width // SCREEN, camera.height // SCREEN), interpolation=cv2.INTER_AREA)
         extend(screen, camera.resized(*coarse.shape[1::-1]), coarse, np.full(coarse.shape[:2], farthest))
     if screen.count:
-        sheet.append({name: screen.rows(name) for name in screen.columns})
+        sheet.append(screen.all_rows())
     return sheet
 
 

@@ -1,5 +1,6 @@
 """A trainer's whole state in one file, so that a run can go on exactly where it stopped."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,10 @@ def save_checkpoint(path: Path, trainer: Trainer) -> None:
     write_tensors(path, FORMAT_VERSION, arrays, {"random": trainer.random.bit_generator.state})
 
 
-def load_checkpoint(path: Path, trainer: Trainer) -> None:
-    """Put a saved state into a trainer that was made for the same photos and settings."""
+def resume(path: Path | None, trainer: Trainer) -> bool:
+    """Put a saved state into a trainer that was made for the same photos and settings; false if there is none."""
+    if not (path and path.exists()):
+        return False
     arrays, about = read_tensors(path, FORMAT_VERSION)
     trainer.table = Table()
     trainer.table.append({name[len(_COLUMN) :]: v.T for name, v in arrays.items() if name.startswith(_COLUMN)})
@@ -31,3 +34,5 @@ def load_checkpoint(path: Path, trainer: Trainer) -> None:
         values[:] = arrays[name]
     trainer.losses = arrays["losses"].tolist()
     trainer.random.bit_generator.state = about["random"]
+    logging.getLogger(__name__).info("Resuming from step %d", len(trainer.losses))
+    return True

@@ -1,20 +1,19 @@
 """The one training loop: photos and their depth in, a scene out."""
 
-import logging
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from fewsplat.capture.photo import Capture, Distortion, Photo
+from fewsplat.capture.photo import Capture, Photo
 from fewsplat.depth.prior import DepthPrior
 from fewsplat.geometry.arrays import Array
 from fewsplat.runtime.progress import track
 from fewsplat.scene.scene import Scene, Shot
 from fewsplat.train import structure
 from fewsplat.train.backdrop import backdrop
-from fewsplat.train.checkpoint import load_checkpoint, save_checkpoint
+from fewsplat.train.checkpoint import resume, save_checkpoint
 from fewsplat.train.colour import PlainColour, gaussians
 from fewsplat.train.exposure import Exposure, measure_gains, predictable_part
 from fewsplat.train.poses import Poses
@@ -52,10 +51,7 @@ def train(
     seeder, colour = Seeder(photos, priors, gains), PlainColour(degree)
     exposure = Exposure(gains - shown, EXPOSURE_RATE * settings.exposure * (1 - belief))
     trainer = Trainer(Table(), colour, exposure, Poses([photo.camera for photo in photos]), settings.seed)
-    if checkpoint and checkpoint.exists():
-        load_checkpoint(checkpoint, trainer)
-        logging.getLogger(__name__).info("Resuming from step %d", len(trainer.losses))
-    else:
+    if not resume(checkpoint, trainer):
         trainer.table = seeder.seed()
         trainer.table.sort()
 
@@ -82,7 +78,7 @@ def train(
         structure.prune(trainer.table)
     behind = backdrop(photos, priors, exposure.parameters.values + shown) if settings.backdrop else Table()
     if behind.count:
-        trainer.table.append({name: behind.rows(name) for name in behind.columns})
+        trainer.table.append(behind.all_rows())
     return scene(behind.count), trainer.losses
 
 
@@ -91,8 +87,9 @@ def shots_of(photos: Sequence[Photo], space: Workspace, poses: Poses, log_gains:
         Shot(
             photo.name,
             space.camera_in_world(poses.camera(index)),
-            photo.source.distortion if photo.source else Distortion(),
+            photo.distortion,
             tuple(np.exp(log_gains[index]).tolist()),
+            photo.source,
         )
         for index, photo in enumerate(photos)
     )

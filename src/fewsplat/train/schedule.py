@@ -19,6 +19,11 @@ SHORT = 105  # steps. A longer run fades no more in all, and ends with smaller s
 ROUNDS = (0.25, 0.5)  # when Gaussians are pruned and added, as shares of the run
 
 
+def decayed(rates: dict[str, tuple[float, float]], done: float) -> dict[str, float]:
+    """Each (first, last) rate when the share `done` of a run has passed."""
+    return {name: first * (last / first) ** done for name, (first, last) in rates.items()}
+
+
 def default_steps(photos: int) -> int:
     return 30 + 25 * photos
 
@@ -41,7 +46,7 @@ class Schedule:
 
     def rates(self, step: int) -> dict[str, float]:
         done, brevity = step / self.steps, min(1, SHORT / self.steps)
-        rates = {name: first * (brevity**0.5 * last / first) ** done for name, (first, last) in RATES.items()}
+        rates = decayed({name: (first, brevity**0.5 * last) for name, (first, last) in RATES.items()}, done)
         return rates | {"fade": FADE * brevity**0.7}
 
     def restructures(self, step: int) -> bool:

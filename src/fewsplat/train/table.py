@@ -32,6 +32,10 @@ class Table:
         """A (count, width) view of a column's live part."""
         return self.columns[name][:, : self.count].T
 
+    def all_rows(self) -> dict[str, Array]:
+        """Every column's `rows`, as `append` takes them."""
+        return {name: self.rows(name) for name in self.columns}
+
     def append(self, rows: Mapping[str, Array]) -> None:
         """Add Gaussians from (N, width) values by name. The columns not named get zeros."""
         start, stop = self.count, self.count + len(next(iter(rows.values())))

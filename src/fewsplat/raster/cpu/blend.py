@@ -17,10 +17,9 @@ from fewsplat.kernels.memory import load, padded, pointer, prefetch, stack, stor
 from fewsplat.kernels.shuffles import totals, transpose, transpose_quads
 from fewsplat.kernels.threads import jobs, thread_index
 from fewsplat.raster.cpu.binning import LOW
-from fewsplat.raster.cpu.layout import BLOCKS, HEAD, LOG2_OPACITY, TILE, UX, UY, VY, X, Y
+from fewsplat.raster.cpu.layout import BLOCKS, HEAD, LOG2_OPACITY, SQUARE, TILE, UX, UY, VY, X, Y
 from fewsplat.raster.projection import LOG2_MIN_ALPHA, MAX_ALPHA, MIN_TRANSMITTANCE
 
-SQUARE = LANES * LANES
 _AHEAD = 16  # how many entries ahead records are prefetched
 _RECHECK = 128  # entries between looks for blocks that have become opaque
 _BLOCK_X = (4.0 * (np.arange(BLOCKS) % 8)).astype(np.float32)

@@ -2,7 +2,7 @@
 
 from fewsplat.geometry.arrays import Array
 from fewsplat.kernels.compiler import inline
-from fewsplat.kernels.lanes import LANES, Lanes, floats
+from fewsplat.kernels.lanes import LANES, Lanes, floats, ints, lane_index
 from fewsplat.kernels.memory import load, store
 from fewsplat.kernels.vectors import Vector
 
@@ -11,6 +11,8 @@ CHUNK = 4096
 TILE = 32
 """A tile's side in pixels. It is 8x8 blocks of 4x4: a block is one vector, and a set of blocks is 64 bits."""
 BLOCKS = 64
+SQUARE = LANES * LANES
+"""Elements in sixteen vectors."""
 
 # A record is one Gaussian's footprint, in whole cache lines: these six values, then its channels.
 X, Y, UX, UY, VY, LOG2_OPACITY, HEAD = range(7)
@@ -43,3 +45,9 @@ def vector(column: Array, first: int) -> Vector:
 def broadcast(values: Array, start: int) -> Vector:
     """Three consecutive scalars, each in all lanes."""
     return floats(values[start]), floats(values[start + 1]), floats(values[start + 2])
+
+
+@inline
+def was_seen(seen: Array, first: int) -> Lanes:
+    """Which of sixteen Gaussians reached the image."""
+    return (ints(seen[first // LANES]) >> lane_index()) & 1 != 0

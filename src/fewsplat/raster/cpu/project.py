@@ -13,7 +13,7 @@ from fewsplat.kernels.shuffles import totals, transpose
 from fewsplat.kernels.threads import jobs, thread_index
 from fewsplat.kernels.vectors import Vector, apply, dot, each_times, plus, product, scaled, transposed
 from fewsplat.raster import inputs as at
-from fewsplat.raster.cpu.layout import HEAD, TILE, broadcast, chunk_range, row, set_row, vector
+from fewsplat.raster.cpu.layout import HEAD, SQUARE, TILE, broadcast, chunk_range, row, set_row, vector, was_seen
 from fewsplat.raster.inputs import Splats
 from fewsplat.raster.projection import (
     LOG2_MIN_ALPHA,
@@ -25,8 +25,6 @@ from fewsplat.raster.projection import (
     whiten,
     whiten_backward,
 )
-
-SQUARE = LANES * LANES
 
 
 @inline
@@ -157,7 +155,7 @@ def project_backward(
             group = i // LANES
             if not seen[group]:
                 continue
-            visible = (ints(seen[group]) >> lane_index()) & 1 != 0
+            visible = was_seen(seen, i)
             for line in range(0, stride, LANES):
                 for k in range(LANES):
                     store(summed, k * LANES, 0.0)

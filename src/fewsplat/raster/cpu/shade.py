@@ -14,11 +14,9 @@ from fewsplat.kernels.lanes import LANES, Lanes, floats, maximum, total
 from fewsplat.kernels.memory import load, stack, store
 from fewsplat.kernels.threads import jobs
 from fewsplat.kernels.vectors import Vector, dot, mix, scaled
-from fewsplat.raster.cpu.layout import broadcast, chunk_range, row, set_row, vector
+from fewsplat.raster.cpu.layout import SQUARE, broadcast, chunk_range, row, set_row, vector
 from fewsplat.raster.harmonics import DC, harmonics, harmonics_backward
 from fewsplat.raster.inputs import CENTRE
-
-SQUARE = LANES * LANES
 
 
 @inline

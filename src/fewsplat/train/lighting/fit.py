@@ -13,7 +13,7 @@ from fewsplat.scene.lighting.light import Lighting
 from fewsplat.scene.lighting.shading import shadings
 from fewsplat.scene.scene import Scene
 from fewsplat.train import structure
-from fewsplat.train.checkpoint import load_checkpoint
+from fewsplat.train.checkpoint import resume
 from fewsplat.train.colour import gaussians
 from fewsplat.train.lighting.collection import Collection
 from fewsplat.train.lighting.composition import LitComposition, Model
@@ -22,7 +22,7 @@ from fewsplat.train.lighting.seed import LitSeeder
 from fewsplat.train.lighting.unconstrained import Unconstrained
 from fewsplat.train.loop import Watch, optimise, restructure_still, shots_of
 from fewsplat.train.poses import Poses
-from fewsplat.train.schedule import Schedule, default_steps
+from fewsplat.train.schedule import Schedule, decayed, default_steps
 from fewsplat.train.settings import TrainSettings
 from fewsplat.train.step import Trainer
 from fewsplat.train.table import Table
@@ -40,8 +40,7 @@ class _Schedule(Schedule):
     more: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     def rates(self, step: int) -> dict[str, float]:
-        share = step / self.steps
-        return super().rates(step) | {name: a * (b / a) ** share for name, (a, b) in self.more.items()}
+        return super().rates(step) | decayed(self.more, step / self.steps)
 
 
 def prepare(
@@ -70,10 +69,7 @@ def train_lit(
     views = [View.of(index, *pair) for index, pair in enumerate(zip(photos, collection.priors, strict=True))]
     steps = default_steps(len(views)) if settings.steps is None else settings.steps
     schedule = _Schedule(steps, len(views), settings.seed, model.rates)
-    if checkpoint and checkpoint.exists():
-        load_checkpoint(checkpoint, trainer)
-        log.info("Resuming from step %d", len(trainer.losses))
-    else:
+    if not resume(checkpoint, trainer):
         trainer.table = seeder.seed()
         model.review(trainer, views, 0)
 

@@ -40,7 +40,7 @@ class LitSeeder(Seeder):
         new = Table()
         super()._add(new, index, camera, trust, wanted & self._collection.usable(index))
         if new.count:
-            rows = {name: new.rows(name) for name in new.columns}
+            rows = new.all_rows()
             normals: Array = np.array(rotation(tuple(rows["quats"].T)))[:, 2].T
             facing = np.einsum("ij,ij->i", normals, camera.centre - rows["means"])[:, None] > 0
             inside, at, _ = sightings(camera, rows["means"])
@@ -55,7 +55,7 @@ class LitSeeder(Seeder):
         behind = backdrop(c.photos, c.priors, c.log_gains)
         if not behind.count:
             return
-        rows = {name: behind.rows(name) for name in behind.columns}
+        rows = behind.all_rows()
         means, centres = rows["means"], np.array([photo.camera.centre for photo in c.photos])
         rays = means - centres.mean(axis=0)
         keep = (c.sky_votes(means)[1] > 1) | (c.compass.angles(rays)[1] < c.compass.skyline)

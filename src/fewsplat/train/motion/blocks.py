@@ -28,7 +28,7 @@ from fewsplat.train.motion.monocular import Monocular
 from fewsplat.train.motion.seed import Keyframe
 from fewsplat.train.motion.slicing import Moving
 from fewsplat.train.poses import Poses
-from fewsplat.train.schedule import Schedule
+from fewsplat.train.schedule import Schedule, decayed
 from fewsplat.train.settings import TrainSettings
 from fewsplat.train.step import Trainer
 from fewsplat.train.table import Table
@@ -59,7 +59,7 @@ class _Schedule(Schedule):
     keyframes: int
 
     def rates(self, step: int) -> dict[str, float]:
-        rates = {name: first * (last / first) ** (step / self.steps) for name, (first, last) in RATES.items()}
+        rates = decayed(RATES, step / self.steps)
         return rates | {"fade": FADE * min(1, SHORT * self.keyframes / self.steps)}
 
     def restructures(self, step: int) -> bool:
