@@ -63,7 +63,7 @@ def find_geometry(source: Path, options: DepthOptions, journal: Journal, state: 
         mono = open_source(None if options.mono is None else str(options.mono), capture.photos)
     solved, model = not capture.posed, str(options.mono or DEFAULT_MODEL) if mono else "none"
     settings = [getattr(options, field.name) for field in fields(DepthOptions)]
-    inputs = [*settings, Path(model), Path(options.matcher), *readings, *readings.values()]
+    inputs = [*settings, Path(model).expanduser(), Path(options.matcher).expanduser(), *readings, *readings.values()]
 
     def cameras() -> Result:
         from fewsplat.poses.solve import solve_cameras
