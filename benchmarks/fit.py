@@ -29,8 +29,8 @@ def main(
     data: tyro.conf.Positional[Path],
     scenes: tuple[str, ...] = tuple(SPLITS),
     opensplat_binary: Annotated[Path | None, tyro.conf.arg(name="opensplat")] = None,
-    peer_scenes: tuple[str, ...] = ("narrow-3",),
-    gaussians: tuple[int, ...] = (100_000,),
+    peer_scenes: tuple[str, ...] = ("narrow-3", "fern-3", "fox-3", "fern-all", "fox-all"),
+    gaussians: tuple[int, ...] = (100_000, 1_000_000),
 ) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         ours(data, SPLITS["narrow-3"], Path(scratch, "compile"))
@@ -54,7 +54,8 @@ def compare(binary, data, scenes, counts, scratch):
         split = SPLITS[name]
         run, report, metrics = ours(data, split, scratch / f"ours-{name}")
         results = {"fewsplat": (run, report["gaussians"], metrics)}
-        results["OpenSplat"] = opensplat.whole_fit(binary, data / split.folder, split, scratch / name)
+        steps = 3000 if name.endswith("-all") else 1000
+        results["OpenSplat"] = opensplat.whole_fit(binary, data / split.folder, split, scratch / name, steps)
         for program, (run, count, metrics) in results.items():
             row(name, program, metrics["psnr"], f"{metrics['ssim']:.3f}", f"{count:,}", round(run.peak_mb), run.seconds)
 

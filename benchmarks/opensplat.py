@@ -37,7 +37,7 @@ def _photos(source, views):
     return [centred(photo) for photo in load_capture(source, CaptureSettings(views)).photos]
 
 
-def whole_fit(binary, source, split, folder, steps=1000):
+def whole_fit(binary, source, split, folder, steps):
     """Its run, not counting SIFT, and the test scores of its PLY under our renderer."""
     write_dataset(folder, _photos(source, split.train), *sift_points(source, split.train))
     run = measure(binary, folder, "--cpu", "-n", str(steps), "-o", folder / "splat.ply", *DENSIFY)

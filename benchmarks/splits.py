@@ -23,6 +23,12 @@ def _dtu(*numbers):
     return " ".join(f"{number:06}" for number in numbers)
 
 
+def _dense(name, folder, stems):
+    """Every eighth photo is held out."""
+    test = stems.split()[::8]
+    return {f"{name}-all": Split(folder, tuple(stem for stem in stems.split() if stem not in test), tuple(test))}
+
+
 SPLITS = {
     **_splits("narrow", "static/fountain", "0004 0006", "0003 0005 0007"),
     **_splits("fountain", "static/fountain", "0003 0007", "0002 0005 0008", "0000 0002 0004 0006 0008 0010"),
@@ -47,6 +53,13 @@ SPLITS = {
     ),
     **_splits("dtu", "static/dtu_scan65", _dtu(23, 24, 26, 27, 31, 33), _dtu(22, 25, 28), _dtu(22, 25, 28, 40, 44, 48)),
     **_splits("n3dv", "dynamic/n3dv_frame0", "cam00 cam05 cam06", "cam04 cam07 cam15", "cam04 cam07 cam14 cam17"),
+    **_dense("fern", "static/fern", _fern(*range(26, 46))),
+    **_dense(
+        "fox",
+        "static/fox",
+        "0002 0004 0009 0014 0019 0022 0025 0027 0030 0033 0039 0042 "
+        "0045 0049 0072 0073 0077 0081 0084 0089 0094 0103 0108 0115",
+    ),
 }
 SIX = ("fern-3", "fountain-3", "fox-3", "family-3", "buddha-3", "n3dv-3")
 """The scenes whose mean PSNR ablations report."""
