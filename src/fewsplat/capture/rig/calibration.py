@@ -8,6 +8,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import yaml
 
 from fewsplat.capture.colmap_files import find_model, read_model
 from fewsplat.capture.folder import child, files, folded, listed
@@ -58,32 +59,29 @@ def _paired(names: Sequence[str], givens: Sequence[Given]) -> dict[str, Given]:
 def read_easymocap(path: Path) -> list[Given]:
     """intri.yml, and the extri.yml beside it."""
     inner, outer = _storage(path), _storage(child(path.parent, "extri.yml"))
-    listing, givens = inner.getNode("names"), []
-    for node in map(listing.at, range(listing.size())):
-        name = node.string() if node.isString() else str(int(node.real()))
-        if name == "none":
-            continue
+    with reading(path):
+        names, givens = [name for name in inner["names"] if name != "none"], []
+    for name in names:
         with reading(f"{path}, at camera {name},"):
-            size = tuple(int(inner.getNode(f"{side}_{name}").real()) for side in "WH")
+            size = tuple(int(float(inner.get(f"{side}_{name}", 0))) for side in "WH")
             pose = _matrix(outer, f"R_{name}", f"Rot_{name}"), _matrix(outer, f"T_{name}")
             lens = _matrix(inner, f"K_{name}"), _matrix(inner, f"dist_{name}", f"D_{name}")
             givens.append(_opencv(name, *pose, *lens, size if min(size) > 0 else None))
     return givens
 
 
-def _storage(path: Path) -> Any:
+def _storage(path: Path) -> dict[str, Any]:
+    """OpenCV's YAML, with every value as text. OpenCV's own reader corrupts memory if a matrix is damaged."""
     with reading(path):
         try:
-            return cv2.FileStorage(text(path), cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
-        except (cv2.error, SystemError) as error:
+            return dict(yaml.load(text(path).replace("%YAML:", "%YAML ", 1), yaml.BaseLoader))
+        except yaml.YAMLError as error:
             raise ValueError("it is not OpenCV's YAML") from error
 
 
-def _matrix(storage: Any, *keys: str) -> Array:
-    for node in map(storage.getNode, keys):
-        if node.isMap():
-            return np.asarray(node.mat(), np.float64)
-    raise KeyError(keys[0])
+def _matrix(storage: dict[str, Any], *keys: str) -> Array:
+    key = next((key for key in keys if key in storage), keys[0])
+    return np.array([float(value) for value in storage[key]["data"]])
 
 
 def read_toml(path: Path) -> list[Given]:
