@@ -1,16 +1,19 @@
-"""The kernels against the torch twin, through the public function."""
+"""Each back end's kernels against the torch twin, through the public function."""
 
 import numpy as np
 import pytest
 import torch
 
 from fewsplat.geometry.camera import Camera, look_at
+from fewsplat.kernels.device import current, torch_device
 from fewsplat.raster import twin
 from fewsplat.raster.api import rasterization
 from fewsplat.raster.inputs import Frustum
 
+pytestmark = pytest.mark.usefixtures("back_end")
+
 POSE = look_at(np.array([0.4, -0.3, -3.0]), np.zeros(3), np.array([0.1, 1.0, 0.0]))
-CAMERA = Camera(71, 45, 60.0, 64.0, 30.3, 25.1, POSE)
+CAMERA = Camera(43, 21, 40.0, 44.0, 18.3, 12.1, POSE)
 
 
 def gaussians(count=150, colours=(3,), size=0.12, spread=1.2, seed=0):
@@ -27,8 +30,11 @@ def gaussians(count=150, colours=(3,), size=0.12, spread=1.2, seed=0):
 
 
 def draw(scene, camera=CAMERA, **options):
-    ks = torch.tensor(camera.intrinsics)[None]
-    return rasterization(**scene, Ks=ks, width=camera.width, height=camera.height, **options)
+    device = torch_device() if current() == "cuda" else "cpu"
+    options |= scene | {"Ks": torch.tensor(camera.intrinsics).expand(len(scene["viewmats"]), 3, 3)}
+    options = {name: value.to(device) if torch.is_tensor(value) else value for name, value in options.items()}
+    colours, alphas, meta = rasterization(width=camera.width, height=camera.height, **options)
+    return colours.cpu(), alphas.cpu(), {name: torch.as_tensor(value).cpu() for name, value in meta.items()}
 
 
 def by_kernels(scene, degree):
@@ -90,11 +96,11 @@ def test_an_empty_view_shows_the_background(count):
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
-@pytest.mark.parametrize("name", ["means", "quats", "scales", "opacities", "colors"])
-def test_a_gaussian_that_is_not_finite_changes_nothing_else(name, bad):
-    scene = gaussians(40, colours=(4, 3), spread=0.5)
-    without = {key: value if key == "viewmats" else value[1:] for key, value in scene.items()}
-    scene[name][0] = bad
+def test_gaussians_that_are_not_finite_change_nothing_else(bad):
+    scene = gaussians(40, colours=(4, 3), spread=0.4)
+    without = {key: value if key == "viewmats" else value[5:] for key, value in scene.items()}
+    for index, name in enumerate(["means", "quats", "scales", "opacities", "colors"]):
+        scene[name][index] = bad
     (image, gradients), (expected, rest) = (with_gradients(by_kernels, s, 1) for s in (scene, without))
     assert torch.equal(image, expected)
     for key, gradient in gradients.items():
@@ -108,8 +114,8 @@ def test_expected_depth_and_meta_of_one_round_gaussian():
     scene |= {"opacities": torch.tensor([0.8]), "viewmats": torch.eye(4)[None]}
     depth, alphas, meta = draw(scene, render_mode="ED")
     torch.testing.assert_close(depth[alphas > 0], torch.full_like(depth, 4)[alphas > 0], atol=1e-3, rtol=0)
-    variance = torch.tensor([(60 * 0.05) ** 2 * (1 + 0.125**2) + 0.3, (64 * 0.05) ** 2 + 0.3])
-    torch.testing.assert_close(meta["means2d"][0, 0], torch.tensor([30.3 + 7.5, 25.1]))
+    variance = torch.tensor([(40 * 0.05) ** 2 * (1 + 0.125**2) + 0.3, (44 * 0.05) ** 2 + 0.3])
+    torch.testing.assert_close(meta["means2d"][0, 0], torch.tensor([18.3 + 5, 12.1]))
     torch.testing.assert_close(meta["conics"][0, 0, ::2], 1 / variance)
     assert meta["radii"][0, 0].tolist() == (2 * np.log(255 * 0.8) * variance).sqrt().ceil().tolist()
 
@@ -117,8 +123,7 @@ def test_expected_depth_and_meta_of_one_round_gaussian():
 def test_each_camera_of_a_batch_is_drawn_as_it_is_alone():
     scene = gaussians()
     poses = torch.tensor(np.stack([POSE, look_at(np.array([3.0, 0, 0]), np.zeros(3), np.eye(3)[1])]))
-    ks = torch.tensor(CAMERA.intrinsics).expand(2, 3, 3)
-    both = rasterization(**scene | {"viewmats": poses}, Ks=ks, width=71, height=45)[0]
+    both = draw(scene | {"viewmats": poses})[0]
     assert torch.equal(both, torch.cat([draw(scene | {"viewmats": pose[None]})[0] for pose in poses]))
 
 

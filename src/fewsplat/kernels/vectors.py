@@ -1,12 +1,18 @@
 """3-vectors as tuples of lanes, and 3x3 matrices as tuples of rows. Operators only."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from fewsplat.kernels.compiler import inline
-from fewsplat.kernels.lanes import Lanes
+from fewsplat.kernels.lanes import Lanes, floats
 
 Vector: TypeAlias = tuple[Lanes, Lanes, Lanes]
 Matrix: TypeAlias = tuple[Vector, Vector, Vector]
+
+
+@inline
+def broadcast(values: Any, start: int) -> Vector:
+    """Three consecutive scalars, each in all lanes."""
+    return floats(values[start]), floats(values[start + 1]), floats(values[start + 2])
 
 
 @inline

@@ -1,12 +1,13 @@
 """`fewsplat.rasterization`: the rasteriser behind gsplat's arguments."""
 
+from importlib import import_module
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from fewsplat.geometry.camera import Camera
-from fewsplat.raster.cpu.autograd import rasterise, shade
+from fewsplat.kernels.device import current, interpreted
 from fewsplat.raster.inputs import Frustum
 from fewsplat.raster.projection import LOG2_MIN_ALPHA, TWO_LN2
 
@@ -34,7 +35,7 @@ def rasterization(
     """Draw N Gaussians from V cameras: (V, H, W, D) colours, (V, H, W, 1) alphas, and facts about each footprint.
 
     "D" appends depth times alpha, and "ED" expected depth. Gradients reach every tensor but `Ks`.
-    A Gaussian with a value that is not finite is not drawn.
+    A Gaussian with a value that is not finite is not drawn. It runs on the device that holds the tensors.
     """
     count, views = len(means), len(viewmats)
     if colors.dim() == (2 if sh_degree is None else 3):
@@ -58,14 +59,20 @@ def rasterization(
     if min(width, height, views) < 1 or near_plane < 0:
         raise ValueError("width, height and the number of cameras must be positive, and near_plane not negative")
 
-    drawn = []
+    if len({tensor.device for tensor in (means, quats, scales, opacities, colors, viewmats)}) > 1:
+        raise ValueError("means, quats, scales, opacities, colors and viewmats must be on one device")
+    if means.device.type not in ("cpu", "cuda"):
+        raise ValueError(f"the tensors are on {means.device}; the rasteriser runs on the CPU and on CUDA")
+
+    on_gpu = means.is_cuda or (interpreted() and current() == "cuda")
+    kernels, drawn = import_module(f"fewsplat.raster.{'gpu' if on_gpu else 'cpu'}.autograd"), []
     for pose, k, features in zip(viewmats, Ks.tolist(), colors, strict=True):
-        camera = Camera(width, height, k[0][0], k[1][1], k[0][2], k[1][2], pose.detach().double().numpy())
+        camera = Camera(width, height, k[0][0], k[1][1], k[0][2], k[1][2], pose.detach().double().cpu().numpy())
         if sh_degree is not None:
-            features = shade(means, features, pose)
+            features = kernels.shade(means, features, pose)
         frustum = Frustum(camera, near_plane, far_plane, eps2d)
-        drawn.append(rasterise(means, quats, scales, opacities, features, pose, frustum))
-    images, footprints = (torch.stack(part) for part in zip(*drawn, strict=True))
+        drawn.append(kernels.rasterise(means, quats, scales, opacities, features, pose, frustum))
+    images, footprints = (torch.stack(part) if views > 1 else part[0][None] for part in zip(*drawn, strict=True))
     blended, depths, alphas = images.split([channels, 1, 1], dim=-1)
     if backgrounds is not None:
         blended = blended + (1 - alphas) * backgrounds[:, None, None]
@@ -79,8 +86,6 @@ def rasterization(
 def _check(name: str, tensor: Tensor, *shape: int) -> None:
     if tensor.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, not {tuple(tensor.shape)}")
-    if tensor.device.type != "cpu":
-        raise ValueError(f"{name} is on {tensor.device}; the rasteriser runs on the CPU")
 
 
 def _describe(footprints: Tensor, opacities: Tensor) -> dict[str, Tensor]:

@@ -1,7 +1,7 @@
 """What a rasteriser is given: the Gaussians of one view, and its camera as kernels read it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,17 +11,20 @@ from fewsplat.kernels.memory import padded, zeros
 
 # Where each quantity stands in `Frustum.packed`.
 ROTATION, TRANSLATION, CENTRE, FOCAL, PRINCIPAL, SIZE = 0, 9, 12, 15, 17, 19
-MIN_SLOPE, MAX_SLOPE, NEAR, FAR, DILATION = 21, 23, 25, 26, 27
+MIN_SLOPE, MAX_SLOPE, NEAR, FAR, DILATION, PACKED = 21, 23, 25, 26, 27, 28
 
 
 class Splats(NamedTuple):
-    """Gaussians, or their gradients, as columns: float32 (width, capacity), capacity a multiple of 16."""
+    """Gaussians, or their gradients, as columns: float32 (width, capacity), capacity a multiple of 16.
 
-    means: Array  # (3, capacity)
-    quats: Array  # (4, capacity)
-    scales: Array  # (3, capacity) logs, unless the rasteriser is told that they are activated
-    opacities: Array  # (1, capacity) logits, likewise
-    features: Array  # (C, capacity) what is blended
+    On the GPU they are tensors, of any strides and capacity.
+    """
+
+    means: Any  # (3, capacity)
+    quats: Any  # (4, capacity)
+    scales: Any  # (3, capacity) logs, unless the rasteriser is told that they are activated
+    opacities: Any  # (1, capacity) logits, likewise
+    features: Any  # (C, capacity) what is blended
 
     def zeros_like(self) -> "Splats":
         return Splats(*(zeros(column.shape) for column in self))

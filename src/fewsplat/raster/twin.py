@@ -8,10 +8,13 @@ from fewsplat.raster.inputs import Frustum
 from fewsplat.raster.projection import MAX_ALPHA, MIN_ALPHA, MIN_TRANSMITTANCE, rotation
 
 
+def centre_of(cam_from_world: Tensor) -> Tensor:
+    return -cam_from_world[:3, :3].T @ cam_from_world[:3, 3]
+
+
 def shade(means: Tensor, coefficients: Tensor, cam_from_world: Tensor) -> Tensor:
     """(N, 3) colours from (N, K, 3) harmonics."""
-    centre = -cam_from_world[:3, :3].T @ cam_from_world[:3, 3]
-    x, y, z = torch.nn.functional.normalize(means - centre, dim=1).T
+    x, y, z = torch.nn.functional.normalize(means - centre_of(cam_from_world), dim=1).T
     basis = torch.stack([torch.full_like(x, DC), *harmonics((x, y, z))], dim=1)
     return (0.5 + torch.einsum("nk,nkc->nc", basis[:, : coefficients.shape[1]], coefficients)).clamp(min=0)
 

@@ -1,5 +1,8 @@
 """Adam, for a table's columns and for the few values that belong to a photo."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
 from fewsplat.geometry.arrays import Array
@@ -16,9 +19,21 @@ _TINY = 1e-30  # keeps the second moment from zero, and both moments from the sl
 
 @inline
 def moments(first: Lanes, second: Lanes, gradient: Lanes) -> tuple[Lanes, Lanes]:
-    return BETA1 * first + ((1 - BETA1) * gradient + _TINY), BETA2 * second + (
-        (1 - BETA2) * gradient * gradient + _TINY
-    )
+    first = BETA1 * first + ((1 - BETA1) * gradient + _TINY)
+    return first, BETA2 * second + ((1 - BETA2) * gradient * gradient + _TINY)
+
+
+@inline
+def descent(first: Lanes, second: Lanes, pace: Lanes, rate: float, drift: float) -> Lanes:
+    return floats(rate) * (pace * first / second.sqrt() + drift)
+
+
+@inline
+def counted(first: Lanes, second: Lanes, live: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """The weights 1 - beta ** steps, by which the moments fall short, a step on; and the factor that mends that."""
+    first = where(live, first + (1 - BETA1) * (1.0 - first), first)
+    second = where(live, second + (1 - BETA2) * (1.0 - second), second)
+    return first, second, second.sqrt() / first
 
 
 @kernel
@@ -44,42 +59,46 @@ def _update(
                     first, second = moments(*old, gradient)
                     set_row(firsts, k, i, where(live, first, old[0]))
                     set_row(seconds, k, i, where(live, second, old[1]))
-                    step = floats(rate) * (row(pace, 0, i) * first / second.sqrt() + drift)
+                    step = descent(first, second, row(pace, 0, i), rate, drift)
                     set_row(values, k, i, row(values, k, i) - live * step)
 
 
 @kernel
 def _count_step(queue: Array, count: int, seen: Array, weights: Array, pace: Array, factors: Array) -> None:
-    """`weights` are 1 - beta ** steps, by which the moments fall short."""
     for job in jobs(queue):
         for i in chunk_range(job, count):
-            live = was_seen(seen, i)
-            first, second = row(weights, 0, i), row(weights, 1, i)
-            first, second = (
-                first + live * ((1 - BETA1) * (1.0 - first)),
-                second + live * ((1 - BETA2) * (1.0 - second)),
-            )
+            first, second, factor = counted(row(weights, 0, i), row(weights, 1, i), was_seen(seen, i))
             set_row(weights, 0, i, first)
             set_row(weights, 1, i, second)
-            factor = second.sqrt() / first
             set_row(factors, 0, i, factor)
             set_row(factors, 1, i, factor * row(pace, 0, i))
+
+
+def column_steps(table: Any, gradients: dict[str, Any], rates: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
+    """For each gradient: its pace, rate and drift, then the values, the gradient and its two moments.
+
+    A position's step is multiplied by its Gaussian's `pace`, and opacity is pulled down by the share `rates["fade"]`
+    of a full step.
+    """
+    factors = table["adam.factors"]
+    for name, gradient in gradients.items():
+        state = (table.column(f"{name}.{part}", len(table[name]))[: len(gradient)] for part in ("first", "second"))
+        pace, drift = (
+            factors[1:] if name == "means" else factors[:1],
+            rates.get("fade") if name == "opacities" else None,
+        )
+        yield pace, rates[name], drift, table[name][: len(gradient)], gradient, *state
 
 
 def update_columns(table: Table, gradients: dict[str, Array], rates: dict[str, float], seen: Array) -> None:
     """One step on the Gaussians that the view saw; the others keep their values and moments.
 
-    Each Gaussian counts its own steps, so one that is new or seldom seen takes steps of the same size as
-    the rest. Its position's step is also multiplied by its `pace`, and its opacity is pulled down by
-    the share `rates["fade"]` of a full step.
+    Each Gaussian counts its own steps, so one that is new or seldom seen takes steps of the same size as the rest.
     """
     factors, count = table.column("adam.factors", 2), table.count
     run(_count_step, chunks(count), count, seen, table.column("adam.weights", 2), table["pace"], factors)
-    for name, gradient in gradients.items():
-        state = (table.column(f"{name}.{part}", len(table[name]))[: len(gradient)] for part in ("first", "second"))
-        pace = factors[1:] if name == "means" else factors[:1]
-        step = pace, rates[name], rates.get("fade", 0.0) * (name == "opacities")
-        run(_update, chunks(count), count, seen, *step, table[name][: len(gradient)], gradient, *state)
+    for pace, rate, drift, *columns in column_steps(table, gradients, rates):
+        run(_update, chunks(count), count, seen, pace, rate, drift or 0.0, *columns)
 
 
 class PhotoValues:

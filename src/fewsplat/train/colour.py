@@ -1,5 +1,7 @@
 """The plain appearance: Gaussians that stand still, coloured by spherical harmonics."""
 
+from typing import Any
+
 import numpy as np
 
 from fewsplat.geometry.arrays import Array
@@ -30,6 +32,11 @@ class PlainColour:
         outputs = d_splats.means, d_base, d_rest, d_centre
         run(shade_backward, len(d_centre), table["means"], *self._inputs, seen, self._colours, d_base, *outputs)
         return gradients | {"base": d_base} | ({"rest": d_rest} if self._bands else {}), d_centre.sum(axis=0)
+
+    def gpu(self, card: Any) -> Any:
+        from fewsplat.train.gpu.colour import GpuColour
+
+        return GpuColour(self._bands)
 
 
 def gaussians(table: Table) -> Gaussians:

@@ -1,6 +1,7 @@
 """The plain composition: a photo is the blended colour over a background, times that photo's own gains."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -69,6 +70,11 @@ class Exposure:
         run(_compose_backward, len(d_gains), *self._inputs, d_image, d_gains)
         self.parameters.update(view.photo, d_gains.sum(axis=0) * self._inputs[1], self._rate)
         self.parameters.values -= self.parameters.values.mean(axis=0)
+
+    def gpu(self, card: Any) -> Any:
+        from fewsplat.train.gpu.exposure import GpuExposure
+
+        return GpuExposure(card, self.parameters, self._rate)
 
 
 def measure_gains(photos: Sequence[Photo], priors: Sequence[DepthPrior]) -> Array:

@@ -5,7 +5,7 @@
 Motion and lighting change the first link and the third; the step knows only these two protocols.
 """
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -15,6 +15,10 @@ from fewsplat.train.adam import PhotoValues
 from fewsplat.train.table import Table
 from fewsplat.train.view import View
 
+if TYPE_CHECKING:
+    from fewsplat.train.gpu.card import Card
+    from fewsplat.train.gpu.links import GpuAppearance, GpuComposition
+
 
 class Appearance(Protocol):
     """Turns stored parameters into the Gaussians of one view."""
@@ -23,6 +27,10 @@ class Appearance(Protocol):
 
     def backward(self, table: Table, d_splats: Splats, seen: Array) -> tuple[dict[str, Array], Array]:
         """The gradients of the table's columns, by name, and of the camera's centre."""
+        ...
+
+    def gpu(self, card: "Card") -> "GpuAppearance":
+        """The same link, for a run of steps on the GPU."""
         ...
 
 
@@ -35,4 +43,8 @@ class Composition(Protocol):
 
     def backward(self, view: View, d_image: Array) -> None:
         """Step its own parameters, and turn the colours' gradient, in the first three planes, into the image's."""
+        ...
+
+    def gpu(self, card: "Card") -> "GpuComposition":
+        """The same link, for a run of steps on the GPU."""
         ...

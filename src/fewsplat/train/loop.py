@@ -115,6 +115,7 @@ def optimise(
         if checkpoint and time.monotonic() - saved > CHECKPOINT_SECONDS:
             save_checkpoint(checkpoint, trainer)
             saved = time.monotonic()
+    trainer.settle()
 
 
 def restructure_still(trainer: Trainer, views: Sequence[View], seeder: Seeder, settings: TrainSettings) -> None:

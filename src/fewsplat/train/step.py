@@ -1,8 +1,11 @@
 """One training step: draw a view, compare it with its photo, and move everything downhill."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from fewsplat.geometry.arrays import Array
+from fewsplat.kernels import device
 from fewsplat.raster.cpu.rasteriser import Buffers, Rasteriser
 from fewsplat.raster.inputs import Frustum, Splats
 from fewsplat.train.adam import update_columns
@@ -13,23 +16,47 @@ from fewsplat.train.poses import Poses
 from fewsplat.train.table import Table
 from fewsplat.train.view import View
 
+if TYPE_CHECKING:
+    from fewsplat.train.gpu.steps import GpuSteps
+
 
 class Trainer:
-    """All that changes during training. It works in a world where a typical depth is 1."""
+    """All that changes during training. It works in a world where a typical depth is 1.
+
+    On the GPU, steps are queued and change a copy on the card. `settle` brings the outcome back, and asking for the
+    table settles, so the work between runs of steps is the same on both devices.
+    """
 
     def __init__(self, table: Table, appearance: Appearance, composition: Composition, poses: Poses, seed: int) -> None:
-        self.table, self.appearance, self.composition, self.poses = table, appearance, composition, poses
+        self._table, self.appearance, self.composition, self.poses = table, appearance, composition, poses
         self.random = np.random.default_rng(seed)
         self.losses: list[float] = []
         self.extras: dict[str, Array] = {}  # whatever else the links change in place, for checkpoints
         self.rasteriser = Rasteriser()
         self._photometric, self._buffer = Photometric(), Buffers()
+        self._gpu: GpuSteps | None = None
+
+    @property
+    def table(self) -> Table:
+        self.settle()
+        return self._table
+
+    @table.setter
+    def table(self, table: Table) -> None:
+        self.settle()
+        self._table = table
+
+    def settle(self) -> None:
+        """Make the table, the poses, the links' parameters and the losses those after the last step."""
+        steps, self._gpu = self._gpu, None
+        if steps:
+            steps.finish()
 
     def draw(self, view: View) -> tuple[Splats, Array]:
         """The view's Gaussians and their blended planes."""
-        frustum = Frustum(self.poses.camera(view.photo))
-        splats = self.appearance.forward(self.table, view, frustum)
-        return splats, self.rasteriser.forward(splats, self.table.count, frustum)
+        table, frustum = self.table, Frustum(self.poses.camera(view.photo))
+        splats = self.appearance.forward(table, view, frustum)
+        return splats, self.rasteriser.forward(splats, table.count, frustum)
 
     def backward(self, splats: Splats, d_image: Array) -> tuple[Splats, Array]:
         """The gradients of the last `draw`'s Gaussians and pose."""
@@ -38,6 +65,12 @@ class Trainer:
 
     def step(self, view: View, rates: dict[str, float], depth_weight: float) -> None:
         """`rates` has a step size for each trained column, and one for "poses"."""
+        if device.current() == "cuda":
+            from fewsplat.train.gpu.steps import GpuSteps
+
+            self._gpu = self._gpu or GpuSteps(self._table, self.appearance, self.composition, self.poses, self.losses)
+            self._gpu.queue(view, rates, depth_weight, self.random.random(3, np.float32))
+            return
         splats, image = self.draw(view)
         d_image = self._buffer("d_image", *image.shape)
         loss = self._photometric(self.composition.forward(image, view, self.random), view, d_image)

@@ -12,9 +12,10 @@ from fewsplat.kernels.lanes import LANES
 from fewsplat.kernels.memory import zeros
 from fewsplat.kernels.threads import run
 from fewsplat.raster.cpu import shade as kernels
-from fewsplat.raster.cpu.layout import HEAD, UX, UY, VY, X, Y
 from fewsplat.raster.cpu.rasteriser import Rasteriser, chunks
+from fewsplat.raster.footprint import HEAD, UX, UY, VY, X, Y
 from fewsplat.raster.inputs import CENTRE, Frustum, Splats, as_column
+from fewsplat.raster.twin import centre_of
 
 
 def _column(rows: Tensor) -> Array:
@@ -74,7 +75,7 @@ class _Rasterise(torch.autograd.Function):
 
 
 def shade(means: Tensor, coefficients: Tensor, cam_from_world: Tensor) -> Tensor:
-    return _Shade.apply(means, coefficients, -cam_from_world[:3, :3].T @ cam_from_world[:3, 3])
+    return _Shade.apply(means, coefficients, centre_of(cam_from_world))
 
 
 def rasterise(

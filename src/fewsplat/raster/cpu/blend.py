@@ -17,7 +17,8 @@ from fewsplat.kernels.memory import load, padded, pointer, prefetch, stack, stor
 from fewsplat.kernels.shuffles import totals, transpose, transpose_quads
 from fewsplat.kernels.threads import jobs, thread_index
 from fewsplat.raster.cpu.binning import LOW
-from fewsplat.raster.cpu.layout import BLOCKS, HEAD, LOG2_OPACITY, SQUARE, TILE, UX, UY, VY, X, Y
+from fewsplat.raster.cpu.layout import BLOCKS, SQUARE, TILE
+from fewsplat.raster.footprint import HEAD, LOG2_OPACITY, UX, UY, VY, X, Y, chord, rim
 from fewsplat.raster.projection import LOG2_MIN_ALPHA, MAX_ALPHA, MIN_TRANSMITTANCE
 
 _AHEAD = 16  # how many entries ahead records are prefetched
@@ -50,18 +51,13 @@ def _cover(fields: Any, left: int, top: int, halves: Any) -> None:
     """The blocks that each of sixteen footprints reaches, as two 32-bit halves."""
     x, y = load(fields, X * LANES) - left, load(fields, Y * LANES) - top
     vy, per_u = load(fields, VY * LANES), 0.25 / load(fields, UX * LANES)
-    reach = load(fields, LOG2_OPACITY * LANES) - (LOG2_MIN_ALPHA - 1e-3)  # the rim is u^2 + v^2 = reach
-    lean = -load(fields, UY * LANES) / vy
-    widest = lean * (reach / (1.0 + lean * lean)).sqrt()  # v at the rim's rightmost point
+    outline = rim(load(fields, UY * LANES), vy, load(fields, LOG2_OPACITY * LANES))
     for half in range(2):
         blocks = ints(0)
         for k in range(4):
             upper = vy * (16 * half + 4 * k + 0.5 - y)
-            lower = upper + 3.0 * vy
-            v = minimum(maximum(widest, upper), lower)
-            stop = (lean * v + (reach - v * v).sqrt()) * per_u + (0.25 * x + 0.875)
-            v = minimum(maximum(-widest, upper), lower)
-            start = (lean * v - (reach - v * v).sqrt()) * per_u + (0.25 * x + 0.125)
+            start, stop = chord(outline, upper, upper + 3.0 * vy)
+            start, stop = start * per_u + (0.25 * x + 0.125), stop * per_u + (0.25 * x + 0.875)
             # A row of blocks that misses the ellipse has NaN here, which becomes 0.
             stop, start = minimum(maximum(stop, 0.0), 8.0), minimum(maximum(start, 0.0), 8.0)
             blocks |= (((1 << ints(stop)) - 1) & -(1 << ints(start))) << 8 * k

@@ -2,7 +2,7 @@
 
 from fewsplat.geometry.arrays import Array
 from fewsplat.kernels.compiler import inline
-from fewsplat.kernels.lanes import LANES, Lanes, floats, ints, lane_index
+from fewsplat.kernels.lanes import LANES, Lanes, ints, lane_index
 from fewsplat.kernels.memory import load, store
 from fewsplat.kernels.vectors import Vector
 
@@ -13,10 +13,6 @@ TILE = 32
 BLOCKS = 64
 SQUARE = LANES * LANES
 """Elements in sixteen vectors."""
-
-# A record is one Gaussian's footprint, in whole cache lines: these six values, then its channels.
-X, Y, UX, UY, VY, LOG2_OPACITY, HEAD = range(7)
-# A record of gradients has the same size: the moments 1, u, v, uu, uv and vv of q, then the channels.
 
 
 @inline
@@ -39,12 +35,6 @@ def set_row(column: Array, index: int, first: int, value: Lanes) -> None:
 @inline
 def vector(column: Array, first: int) -> Vector:
     return row(column, 0, first), row(column, 1, first), row(column, 2, first)
-
-
-@inline
-def broadcast(values: Array, start: int) -> Vector:
-    """Three consecutive scalars, each in all lanes."""
-    return floats(values[start]), floats(values[start + 1]), floats(values[start + 2])
 
 
 @inline

@@ -11,11 +11,12 @@ from fewsplat.kernels.memory import padded, zeros
 from fewsplat.kernels.threads import run, thread_count
 from fewsplat.raster.cpu.binning import allot, scatter, sort
 from fewsplat.raster.cpu.blend import blend, blend_backward
-from fewsplat.raster.cpu.layout import CHUNK, HEAD, TILE
+from fewsplat.raster.cpu.layout import CHUNK, TILE
 from fewsplat.raster.cpu.project import project, project_backward
+from fewsplat.raster.footprint import HEAD
 from fewsplat.raster.inputs import Frustum, Splats
 
-MAX_PAIRS = 2**31 - 1
+MAX_PAIRS = 2**31 - 2**10  # places in the lists are 32-bit, and a batch reads past the last
 
 
 class Buffers:
@@ -35,6 +36,12 @@ class Buffers:
 def chunks(count: int) -> int:
     """How many jobs `count` Gaussians make."""
     return -(-count // CHUNK)
+
+
+def check_pairs(pairs: int) -> int:
+    if pairs > MAX_PAIRS:
+        raise MemoryError(f"the view's tiles hold {pairs:,} Gaussians in all")
+    return pairs
 
 
 class Rasteriser:
@@ -64,9 +71,7 @@ class Rasteriser:
 
         starts, job_slots = buffer("starts", tiles + 1, dtype=np.int64), np.empty(jobs + 1, np.int64)
         allot(tally.reshape(jobs, tiles), starts, job_slots)
-        pairs = int(starts[-1])
-        if pairs > MAX_PAIRS:
-            raise MemoryError(f"the view's tiles hold {pairs:,} Gaussians in all")
+        pairs = check_pairs(int(starts[-1]))
         self._slots = slots = buffer("slots", len(seen) + 1, dtype=np.int64)
         self._owners = owners = buffer("owners", pairs, dtype=np.int32)
         entries, touched = buffer("entries", pairs, dtype=np.int64), buffer("touched", pairs, dtype=np.int64)

@@ -13,18 +13,16 @@ from fewsplat.kernels.compiler import inline, kernel
 from fewsplat.kernels.lanes import LANES, Lanes, floats, maximum, total
 from fewsplat.kernels.memory import load, stack, store
 from fewsplat.kernels.threads import jobs
-from fewsplat.kernels.vectors import Vector, dot, mix, scaled
-from fewsplat.raster.cpu.layout import SQUARE, broadcast, chunk_range, row, set_row, vector
-from fewsplat.raster.harmonics import DC, harmonics, harmonics_backward
+from fewsplat.kernels.vectors import Vector, broadcast
+from fewsplat.raster.cpu.layout import SQUARE, chunk_range, row, set_row, vector
+from fewsplat.raster.harmonics import DC, harmonics, harmonics_backward, sight
 from fewsplat.raster.inputs import CENTRE
 
 
 @inline
 def _direction(means: Array, i: int, view: Array, basis: Any) -> tuple[Vector, Lanes]:
-    """The unit direction from the camera and one over the distance; its harmonics go to `basis`."""
-    offset = mix(floats(1.0), vector(means, i), floats(-1.0), broadcast(view, CENTRE))
-    nearness = 1.0 / maximum(dot(offset, offset), 1e-30).sqrt()
-    direction = scaled(nearness, offset)
+    """Sixteen Gaussians' `sight`; its harmonics go to `basis`."""
+    direction, nearness = sight(vector(means, i), broadcast(view, CENTRE))
     for k, value in enumerate(harmonics(direction)):
         store(basis, k * LANES, value)
     return direction, nearness
@@ -80,8 +78,7 @@ def shade_backward(
                     set_row(d_rest, 3 * k + c, i, used * (d_colour * load(basis, k * LANES)))
                     store(sums, k * LANES, load(sums, k * LANES) + used * (d_colour * row(rest, 3 * k + c, i)))
             if bands:
-                d_direction = harmonics_backward(direction, _fifteen(sums))
-                x, y, z = mix(nearness, d_direction, -nearness * dot(d_direction, direction), direction)
+                x, y, z = harmonics_backward(direction, nearness, _fifteen(sums))
                 finite = (x + y + z) * 0.0 == 0.0
                 for axis, value in enumerate((x, y, z)):
                     set_row(d_means, axis, i, row(d_means, axis, i) + finite * value)

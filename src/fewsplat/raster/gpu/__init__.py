@@ -1,0 +1,1 @@
+"""The rasteriser's loops for NVIDIA cards, in Triton."""

@@ -1,0 +1,75 @@
+"""How the GPU kernels cut up and store their work."""
+
+from typing import Any, TypeAlias
+
+import triton.language as tl
+from torch import Tensor
+
+from fewsplat.kernels.gpu import Block, Constant, Pointer
+from fewsplat.kernels.vectors import Vector
+from fewsplat.raster.footprint import HEAD
+from fewsplat.raster.inputs import PACKED
+
+CHUNK = 128
+"""Gaussians in one program: one for each thread of four warps."""
+TILE = 8
+"""A tile's side in pixels. One warp blends a tile, so its sums need no barrier, and little of it is wasted."""
+
+Column: TypeAlias = tuple[Any, Any, Any]
+"""A (width, N) tensor and its two strides, so that a table's columns and torch's rows are both read in place."""
+
+
+def column(tensor: Tensor) -> Column:
+    return tensor, tensor.stride(0), tensor.stride(1)
+
+
+def record_size(features: int) -> int:
+    """After its features, a record holds the depth and a 1, which blends into alpha."""
+    return max(16, 1 << (HEAD + features + 1).bit_length())
+
+
+def chunk(count: Block, size: Constant = CHUNK) -> tuple[Block, Block]:
+    """This program's places among `count`, and which of them exist."""
+    i = tl.program_id(0).to(tl.int64) * size + tl.arange(0, size)
+    return i, i < count
+
+
+def row(values: Column, index: Block, i: Block, mask: Block) -> Block:
+    return tl.load(values[0] + index * values[1] + i * values[2], mask, 0.0)
+
+
+def set_row(values: Column, index: Block, i: Block, mask: Block, value: Block) -> None:
+    tl.store(values[0] + index * values[1] + i * values[2], value, mask)
+
+
+def vector(values: Column, i: Block, mask: Block) -> Vector:
+    return row(values, 0, i, mask), row(values, 1, i, mask), row(values, 2, i, mask)
+
+
+def set_rows(values: Column, i: Block, mask: Block, kept: Block, parts: tuple[Block, ...]) -> None:
+    """Write the first rows, with zeros where not `kept`."""
+    for k in tl.static_range(len(parts)):
+        set_row(values, k, i, mask, tl.where(kept, parts[k], 0.0))
+
+
+def scalars(memory: Pointer, count: Constant = PACKED) -> Any:
+    """Consecutive values as a tuple, by default a packed frustum's. Those never used are never loaded."""
+    values = (tl.load(memory),)
+    for k in tl.static_range(1, count):
+        values = values + (tl.load(memory + k),)  # type: ignore[assignment]  # noqa: RUF005
+    return values
+
+
+def placed(fields: Block, index: Block, first: Constant, parts: tuple[Block, ...]) -> Block:
+    """The (N, W) block `fields`, with each (N,) part in the places where `index`, less `first`, is its number."""
+    for k in tl.static_range(len(parts)):
+        fields = tl.where(index == first + k, parts[k][:, None], fields)
+    return fields
+
+
+def picked(fields: Block, index: Block, first: Constant, count: Constant) -> Any:
+    """The transpose of `placed`: a tuple of (N,) sums."""
+    parts = (tl.sum(tl.where(index == first, fields, 0.0), 1),)
+    for k in tl.static_range(1, count):
+        parts = parts + (tl.sum(tl.where(index == first + k, fields, 0.0), 1),)  # type: ignore[assignment]  # noqa: RUF005
+    return parts
