@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fewsplat.geometry.camera import Camera as Camera
+    from fewsplat.pipeline.batch import batch as batch
     from fewsplat.pipeline.complete import complete_depth as complete_depth
     from fewsplat.pipeline.complete import train_completion as train_completion
     from fewsplat.pipeline.demo import demo as demo
@@ -23,6 +24,7 @@ _HOMES = {
     "Camera": "geometry.camera",
     "InputError": "runtime.errors",
     "Scene": "scene.scene",
+    "batch": "pipeline.batch",
     "complete_depth": "pipeline.complete",
     "demo": "pipeline.demo",
     "estimate_depth": "pipeline.depth",

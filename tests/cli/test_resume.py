@@ -6,12 +6,17 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
+import raycast
 from PIL import Image
 
 import fewsplat
-from fewsplat.pipeline import fit
+from fewsplat.depth.stereo import groups
+from fewsplat.pipeline import batch, fit
+from fewsplat.runtime import kept
 
 VIEWS = "--views", "0", "2", "4"
 DIE = """
@@ -42,9 +47,56 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(clean, run, tmp_pa
     for count, name in (40, "checkpoint"), (1, "draft"), (1, str(tmp_path / "scene.safetensors")):
         assert subprocess.run([sys.executable, "-c", DIE, str(count), name, *command]).returncode == 9
     printed = run(*command)
-    assert "Reusing the depth" in printed and "Resuming from step 105" in printed
+    steps = json.loads((clean[1] / "report.json").read_text())["steps"]
+    assert "Reusing the depth" in printed and f"Resuming from step {steps}" in printed
     assert scene_bytes(tmp_path) == scene_bytes(clean[1])
     assert not [*tmp_path.rglob("*partial*"), *tmp_path.rglob("checkpoint*"), *tmp_path.rglob("draft")]
+
+
+def test_cameras_and_depth_that_are_cut_short_again_and_again_do_no_job_twice(tmp_path, monkeypatch):
+    views, written, write = raycast.views(4, step=5.0), [], kept.write_record
+    folder = raycast.write(tmp_path / "input", views, cameras=False)
+    (tmp_path / "maps").mkdir()
+    for view in views:
+        np.save(tmp_path / "maps" / view.name.replace("png", "npy"), view.depth)
+    monkeypatch.setattr(groups, "PIXELS", 0)
+    fit_to = partial(fewsplat.fit, folder, mono=str(tmp_path / "maps"), steps=2)
+    fit_to(tmp_path / "unbroken")
+
+    def dying(path, value):
+        write(path, value)
+        written.append(path.name)
+        if len(written) % 9 == 0:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(kept, "UNKEPT_SECONDS", 0)
+    monkeypatch.setattr(kept, "write_record", dying)
+    while not (tmp_path / "out/report.json").exists():
+        with suppress(KeyboardInterrupt):
+            fit_to(tmp_path / "out")
+        assert len(set(written)) == len(written)
+    assert min(sum(name.startswith(stage) for name in written) for stage in ("cameras", "depth")) > 15
+    assert scene_bytes(tmp_path / "out") == scene_bytes(tmp_path / "unbroken")
+    assert not list((tmp_path / "out/.fewsplat").glob("*-*"))
+
+
+def test_a_batch_outlives_a_bad_scene_and_goes_on_after_the_last_finished_one(clean, refused, tmp_path, monkeypatch):
+    def third_dies(source, *arguments, **options):
+        begun.append(source.name)
+        if len(begun) == 3:
+            raise KeyboardInterrupt
+        return fewsplat.fit(source, *arguments, **options)
+
+    begun, sources = [], [tmp_path / name for name in ("a", "bad", "c")]
+    shutil.copytree(clean[0], sources[0]), sources[1].mkdir(), shutil.copytree(clean[0], sources[2])
+    monkeypatch.setattr(kept, "UNKEPT_SECONDS", 0)
+    monkeypatch.setattr(batch, "fit", third_dies)
+    command = "batch", *sources, "-o", tmp_path / "out", "--views", "0", "2", "--steps", "2"
+    assert "Interrupted" in refused(*command)
+    assert "1 of 3 scenes failed (bad)" in refused(*command) and begun == ["a", "bad", "c", "c"]
+    assert scene_bytes(tmp_path / "out/a") == scene_bytes(tmp_path / "out/c")
+    assert "both be written" in refused("batch", sources[0], sources[0], "-o", tmp_path / "out")
+    assert "one scene" in refused(*command, "--masks", tmp_path)
 
 
 def test_stages_are_reused_only_while_their_inputs_stay_the_same(clean, run, tmp_path):

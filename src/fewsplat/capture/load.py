@@ -1,9 +1,7 @@
 """An input folder or video to a Capture."""
 
 import logging
-import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,6 +16,7 @@ from fewsplat.capture.settings import CaptureSettings
 from fewsplat.capture.survey import Survey, survey
 from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.progress import track
+from fewsplat.runtime.threads import threaded
 
 log = logging.getLogger(__name__)
 
@@ -114,8 +113,7 @@ def _read(found: Survey, names: list[str], masks: dict[str, Path], size: int) ->
     def read(name: str) -> Photo:
         return with_mask(read_photo(found.photos[name], name, size), masks.get(name))
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        photos = list(track(pool.map(read, names), "Reading photos", len(names)))
+    photos = list(track(threaded(read, names, most=8), "Reading photos", len(names)))
     if large := [p.name for p in photos if p.source and p.source.size[0] * p.source.size[1] > _NOTABLY_LARGE]:
         log.warning("Resized %s to a long side of at most %d pixels; --size sets it", listed(large), size)
     return photos

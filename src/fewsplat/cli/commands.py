@@ -34,6 +34,17 @@ class Fit(FitOptions, _InOut):
     """Show the training, and then the result, in the browser viewer."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Scenes:
+    inputs: Annotated[Positional[tuple[Path, ...]], arg(metavar="INPUT ...", help="What `fit` takes, for each scene.")]
+    output: Annotated[Path, arg(aliases=["-o"], metavar="DIR", help="Each scene is written to DIR/<its name>.")]
+
+
+@dataclass(frozen=True)
+class Batch(FitOptions, _Scenes):
+    pass
+
+
 @dataclass(frozen=True)
 class Depth(DepthOptions, _InOut):
     pass
@@ -102,6 +113,7 @@ class Demo:
 
 _ARGUMENTS: dict[str, Any] = {
     "fit": Fit,
+    "batch": Batch,
     "depth": Depth,
     "render": Render,
     "eval": Eval,

@@ -12,6 +12,7 @@ _SCENE = "the folder that `fewsplat fit` wrote, or a splat file"
 COMMANDS = {
     # The function that it calls, what it does, and what its first argument must be.
     "fit": ("fit", "Fit a Gaussian splat to photos, a video or synchronised videos.", _INPUT),
+    "batch": ("batch", "Fit several scenes, one after another or on a Ray cluster.", _INPUT),
     "depth": ("estimate_depth", "Write depth maps, their trust and a fused point cloud.", _INPUT),
     "render": ("render", "Render a scene from given cameras, or as a fly-through video.", _SCENE),
     "eval": ("eval", "Score a scene against photos with PSNR and SSIM.", _SCENE),

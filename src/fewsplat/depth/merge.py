@@ -3,6 +3,8 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,14 +13,17 @@ from fewsplat.capture.photo import Capture, Photo
 from fewsplat.depth.mono.aligned import CONTRADICTS, aligned_depths, objection
 from fewsplat.depth.mono.combine import combine
 from fewsplat.depth.mono.evidence import View
-from fewsplat.depth.mono.maps import MonoSource
+from fewsplat.depth.mono.maps import MonoMap, MonoSource
 from fewsplat.depth.mono.normals import normals_of
 from fewsplat.depth.mono.settings import MergeSettings
+from fewsplat.depth.mono.sources import Network
 from fewsplat.depth.prior import PROPOSED, VERIFIED, DepthPrior
 from fewsplat.depth.refine.levels import refine
 from fewsplat.depth.refine.matches import choose_partners, stereo_matches
 from fewsplat.geometry.arrays import Array
+from fewsplat.runtime.kept import kept, once
 from fewsplat.runtime.progress import track
+from fewsplat.runtime.workers import spread
 
 log = logging.getLogger(__name__)
 
@@ -36,19 +41,27 @@ def merge_priors(
     has_prior = any(after is not before for after, before in zip(merged, stereo, strict=True))
     if settings.graph and (has_prior or settings.stereo_graph):
         groups = np.array_split(np.arange(len(photos)), -(-len(photos) // _LARGEST_GRAPH))
-        for group in track(groups, "Refining depth", len(groups)):
-            part = slice(group[0], group[-1] + 1)
-            cameras = [photo.camera for photo in photos[part]]
-            partners = choose_partners(cameras, merged[part])
-            merged[part] = refine(photos[part], merged[part], partners, stereo_matches(cameras, stereo[part], partners))
+        jobs = [[[each[i] for i in group] for each in (photos, merged, stereo)] for group in groups]
+        refined = track(kept(partial(spread, _refined), jobs, DepthPrior), "Refining depth", len(jobs))
+        merged = [prior for priors in refined for prior in priors]
     return merged
+
+
+def _refined(job: Sequence[Any]) -> list[DepthPrior]:
+    photos, merged, stereo = job
+    cameras = [photo.camera for photo in photos]
+    partners = choose_partners(cameras, merged)
+    return refine(photos, merged, partners, stereo_matches(cameras, stereo, partners))
 
 
 def _with_priors(
     photos: Sequence[Photo], stereo: list[DepthPrior], source: MonoSource, settings: MergeSettings
 ) -> list[DepthPrior]:
     """A photo whose prior is not used keeps the very object that stereo gave."""
-    maps = [source(photo) for photo in track(photos, "Monocular depth", len(photos))]
+    over: Any = spread if isinstance(source, Network) else map  # a folder of maps is only on this machine
+    maps: list[MonoMap | None] = list(
+        track(kept(partial(over, source), photos, MonoMap), "Monocular depth", len(photos))
+    )
     views, dropped = [], defaultdict[str, list[str]](list)
     for photo, mono, own, depth in zip(
         photos, maps, stereo, aligned_depths(photos, maps, stereo, settings.align), strict=True
@@ -64,7 +77,7 @@ def _with_priors(
             continue
         if not (settings.stereo and settings.verify):
             merged[i] = _unchecked(view, view.prior, mono.normals, settings)
-        elif both := combine(view, mono.normals, [views[j] for j in partners[i]]):
+        elif both := once(partial(combine, view, mono.normals, [views[j] for j in partners[i]]), DepthPrior):
             merged[i] = both
         else:
             dropped[_WILD].append(view.photo.name)

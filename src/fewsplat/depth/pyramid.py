@@ -1,24 +1,23 @@
 """Stereo from coarse to fine. Each level is matched, verified and filled, and starts the next."""
 
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
 from fewsplat.capture.photo import Photo
 from fewsplat.depth.fill.complete import fill
 from fewsplat.depth.prior import PROPOSED, VERIFIED, DepthPrior
+from fewsplat.depth.stereo.groups import in_groups
 from fewsplat.depth.stereo.level import SUPPORT, Level
 from fewsplat.depth.stereo.patchmatch import Effort, match
-from fewsplat.depth.stereo.plan import Plan
+from fewsplat.depth.stereo.plan import Plan, Search
 from fewsplat.depth.stereo.sources import elsewhere
 from fewsplat.depth.verify import verify
 from fewsplat.geometry.arrays import Array
-from fewsplat.kernels.threads import thread_count
-
-T = TypeVar("T")
+from fewsplat.runtime.threads import threaded
 
 COARSEST = 128
 """The first level's long side, to within a factor of 1.42."""
@@ -60,21 +59,20 @@ class Pyramid:
         if self._done == 1:
             self.plans = [plan.with_best_sources(self._cameras) for plan in self.plans]
         if self._done > 0:
-            _in_parallel(level.start_from, range(len(self.planes)), self.planes)
-        match(level, [plan.at(level) for plan in self.plans], _MATCHING[stage], self._rng)
-
-        def check(plan: Plan) -> Array:
-            level.planes[plan.view, SUPPORT], measured = verify(level, plan.at(level))
-            return level.crop(measured, plan.view)
-
-        self.measured = _in_parallel(check, self.plans)
+            list(threaded(level.start_from, range(len(self.planes)), self.planes))
+        searches, random = [plan.at(level) for plan in self.plans], self._rng.bit_generator
+        # At the first level, another group's views would have no planes to agree with.
+        matching = in_groups(partial(_matched, _MATCHING[stage], random.state), level, searches, whole=stage == 0)
+        for view, (planes, state) in enumerate(matching):
+            level.planes[view, :SUPPORT], random.state = planes, state
+        del matching
+        self.measured = []
+        for view, (support, measured) in enumerate(in_groups(_checked, level, searches)):
+            level.planes[view, SUPPORT] = support
+            self.measured.append(level.crop(measured, view))
         self.plans = [plan.informed(level) for plan in self.plans]
-
-        def complete(plan: Plan, coarse: Array | None, key: int) -> Array:
-            return fill(level, plan.at(level), coarse, _FILL_ROUNDS[stage], key)
-
-        keys = self._rng.integers(2**30, size=len(self.plans)).tolist()
-        self.planes = _in_parallel(complete, self.plans, self.planes, keys)
+        searches, keys = [plan.at(level) for plan in self.plans], self._rng.integers(2**30, size=len(self.plans))
+        self.planes = in_groups(partial(_filled, _FILL_ROUNDS[stage]), level, searches, self.planes, keys.tolist())
 
     def verified(self, view: int) -> Array:
         """(h, w) bool."""
@@ -82,7 +80,7 @@ class Pyramid:
 
     def priors(self) -> list[DepthPrior]:
         """The latest level, in the photos' world."""
-        return _in_parallel(self._prior, range(len(self.planes)))
+        return list(threaded(self._prior, range(len(self.planes))))
 
     def _prior(self, view: int) -> DepthPrior:
         camera, (q, gu, gv, _) = self.level.cameras[view], self.planes[view]
@@ -96,6 +94,17 @@ class Pyramid:
         return DepthPrior(known * (self._unit / q), trust, normal)
 
 
-def _in_parallel(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
-    with ThreadPoolExecutor(thread_count()) as pool:
-        return list(pool.map(function, *arguments))
+def _matched(effort: Effort, state: Mapping[str, Any], level: Level, searches: Sequence[Search]) -> list[Any]:
+    """Each view's planes, and the state in which they left the random generator."""
+    rng = np.random.default_rng()
+    rng.bit_generator.state = state
+    match(level, searches, effort, rng)
+    return [(level.planes[search.photo, :SUPPORT].copy(), rng.bit_generator.state) for search in searches]
+
+
+def _checked(level: Level, searches: Sequence[Search]) -> list[tuple[Array, Array]]:
+    return list(threaded(partial(verify, level), searches))
+
+
+def _filled(rounds: int, level: Level, searches: Sequence[Search], coarse: list[Any], keys: list[int]) -> list[Array]:
+    return list(threaded(partial(fill, level), searches, coarse, [rounds] * len(keys), keys))

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -17,6 +18,7 @@ from fewsplat.depth.mono.normals import normals_of
 from fewsplat.depth.prior import PROPOSED, VERIFIED, DepthPrior
 from fewsplat.geometry.arrays import Array
 from fewsplat.runtime.errors import InputError
+from fewsplat.runtime.kept import once
 from fewsplat.runtime.progress import track
 
 log = logging.getLogger(__name__)
@@ -39,9 +41,13 @@ def with_sensor(
     """
     method, photos = open_method(), capture.photos
     sensed: dict[int, tuple[Array, Array]] = {}
+
+    def completed(photo: Photo, sparse: Array) -> tuple[Array, Array]:
+        return complete(photo.pixels, sparse, method, aligned_prior(mono, photo, sparse, method))
+
     for i, photo in enumerate(track(photos, "Completing depth", len(photos))):
         if photo.name in readings and (sparse := placed(readings[photo.name], photo)).any():
-            sensed[i] = complete(photo.pixels, sparse, method, aligned_prior(mono, photo, sparse, method))
+            sensed[i] = once(partial(completed, photo, sparse))
     if not sensed:
         raise InputError(f"The sensor measured nothing in {listed(readings)}; give depth with positive values")
     priors = list(stereo or map(_unknown, photos))

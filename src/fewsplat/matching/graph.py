@@ -1,19 +1,21 @@
 """Matching a set of pictures: a few likely partners each, and harder looks only where asked."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from fewsplat.capture.photo import Photo
-from fewsplat.kernels.threads import thread_count
-from fewsplat.matching.pair import Pair, match_pair
-from fewsplat.matching.picture import picture
+from fewsplat.geometry.camera import Camera
+from fewsplat.matching.pair import Pair, Sightings, match_pair
+from fewsplat.matching.picture import Picture, picture
 from fewsplat.matching.retrieval import likeness
 from fewsplat.matching.seeds import Matcher
-from fewsplat.matching.sift import QUICK, Sift
+from fewsplat.matching.sift import QUICK, Features, Sift
+from fewsplat.runtime.kept import kept
 from fewsplat.runtime.progress import track
+from fewsplat.runtime.threads import threaded
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -33,7 +35,7 @@ class Graph:
         self.pictures = in_parallel(picture, photos, "Reading details")
         self.pairs: dict[Key, Pair] = {}
         self.tried: set[tuple[Matcher, Key]] = set()
-        features = in_parallel(self.quick.features, self.pictures, "Finding features")
+        features = find_features(self.quick, self.pictures)
         few = len(photos) <= _PARTNERS + 1
         self.likeness = np.zeros((len(photos),) * 2) if few else likeness([f.descriptors for f in features], seed)
 
@@ -54,7 +56,7 @@ class Graph:
         self.tried.update((matcher, key) for key in fresh)
         if isinstance(matcher, Sift):
             needed = [self.pictures[i] for i in sorted({i for key in fresh for i in key})]
-            in_parallel(matcher.features, needed, "Finding features")
+            find_features(matcher, needed)
 
         def one(key: Key) -> Pair | None:
             first, second = (self.pictures[i] for i in key)
@@ -79,5 +81,11 @@ def groups(count: int, keys: Iterable[Key]) -> list[list[int]]:
 
 def in_parallel(function: Callable[[A], B], items: Sequence[A], label: str) -> list[B]:
     # Each SIFT in flight holds about 250 MB.
-    with ThreadPoolExecutor(min(thread_count(), 4)) as pool:
-        return list(track(pool.map(function, items), label, len(items)))
+    results = kept(partial(threaded, function, most=4), items, Picture, Camera, Features, Pair, Sightings)
+    return list(track(results, label, len(items)))
+
+
+def find_features(sift: Sift, pictures: Sequence[Picture]) -> list[Features]:
+    new = [picture for picture in pictures if picture not in sift.found]
+    sift.found.update(zip(new, in_parallel(sift.features, new, "Finding features"), strict=True))
+    return [sift.found[picture] for picture in pictures]

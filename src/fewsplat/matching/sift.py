@@ -44,13 +44,13 @@ class Sift:
     """A matcher that finds each picture's features once."""
 
     looks: tuple[Look, ...]
-    _found: dict[Picture, Features] = field(default_factory=dict)
+    found: dict[Picture, Features] = field(default_factory=dict)
 
     def features(self, picture: Picture) -> Features:
-        if picture not in self._found:
+        if picture not in self.found:
             parts = zip(*(_detect(picture, look) for look in self.looks), strict=True)
-            self._found[picture] = Features(*map(np.concatenate, parts))
-        return self._found[picture]
+            self.found[picture] = Features(*map(np.concatenate, parts))
+        return self.found[picture]
 
     def __call__(self, first: Picture, second: Picture) -> Seeds:
         a, b = self.features(first), self.features(second)

@@ -12,6 +12,7 @@ from fewsplat.depth.fuse import fuse
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
 from fewsplat.pipeline.geometry import Geometry, find_geometry
+from fewsplat.pipeline.machines import machines
 from fewsplat.pipeline.options import DepthOptions
 from fewsplat.pipeline.output import Output, write_json, write_png
 from fewsplat.runtime.journal import Journal
@@ -40,7 +41,7 @@ def estimate_depth(input: str | Path, output: str | Path | None = None, **option
     """
     settings, source = DepthOptions(**options), Path(input)
     out = None if output is None else Output(output, _FILES, source)
-    with Journal() as journal:
+    with machines(settings), Journal() as journal:
         geometry = find_geometry(source, settings, journal, out.state if out else None)
         if geometry.recording:
             logging.getLogger(__name__).warning("%s is a recording: this is the depth of its background", source)

@@ -15,6 +15,7 @@ from fewsplat.evaluate.metrics import psnr
 from fewsplat.geometry.arrays import Array
 from fewsplat.pipeline.geometry import Geometry, find_geometry
 from fewsplat.pipeline.lighting import component_pictures, light_facts
+from fewsplat.pipeline.machines import machines
 from fewsplat.pipeline.motion import fingerprint, motion_facts, share_steps, with_motion
 from fewsplat.pipeline.options import PRESETS, FitOptions
 from fewsplat.pipeline.output import Output, write_json
@@ -31,7 +32,7 @@ from fewsplat.viewer.report import write_report
 
 log = logging.getLogger(__name__)
 
-_FILES = SCENE_FILE, PREVIEWS_FILE, "scene.ply", "sparse/0", "report.json", "report.html"
+FILES = SCENE_FILE, PREVIEWS_FILE, "scene.ply", "sparse/0", "report.json", "report.html"
 _POOR_PSNR = 20
 
 
@@ -44,9 +45,9 @@ def fit(input: str | Path, output: str | Path | None = None, *, view: bool = Fal
     settings, source = FitOptions(**options), Path(input)
     if settings.lighting != "none" and find_feeds(source):
         raise InputError(f"{source} is a moving scene, which --lighting does not take; give a folder of photos")
-    out = None if output is None else Output(output, _FILES, source)
+    out = None if output is None else Output(output, FILES, source)
     viewer = open_viewer(out.folder if out else Path()) if view else None
-    with viewer or nullcontext(), Journal() as journal:
+    with viewer or nullcontext(), machines(settings), Journal() as journal:
         geometry = find_geometry(source, settings, journal, out.state if out else None)
         if geometry.recording:
             steps, motion_steps = share_steps(geometry.recording, settings)

@@ -16,10 +16,11 @@ from fewsplat.depth.mono.settings import MergeSettings
 from fewsplat.depth.mono.sources import DEFAULT_MODEL, open_source
 from fewsplat.depth.prior import VERIFIED, DepthPrior
 from fewsplat.geometry.arrays import Array
+from fewsplat.kernels import device
 from fewsplat.pipeline.options import DepthOptions
 from fewsplat.pipeline.recording import background, open_recording, settled
 from fewsplat.pipeline.sensor import read_readings, sensor_geometry
-from fewsplat.pipeline.stages import Result, remembered
+from fewsplat.pipeline.stages import Result, Stages
 from fewsplat.poses.check import check_cameras
 from fewsplat.runtime.journal import Journal
 from fewsplat.viewer.pictures import depth_picture, normal_picture, trust_picture
@@ -38,7 +39,7 @@ class Geometry:
         """The part of report.json that both commands have."""
         verified = (round(float(np.mean(prior.trust == VERIFIED)), 4) for prior in self.priors)
         return {
-            "device": "cpu",
+            "device": device.current(),
             "size": max(max(photo.pixels.shape[:2]) for photo in self.capture.photos),
             "cameras": "solved" if self.solved else "given",
             "mono": self.mono,
@@ -62,8 +63,9 @@ def find_geometry(source: Path, options: DepthOptions, journal: Journal, state: 
     with journal.stage("depth"):
         mono = open_source(None if options.mono is None else str(options.mono), capture.photos)
     solved, model = not capture.posed, str(options.mono or DEFAULT_MODEL) if mono else "none"
-    settings = [getattr(options, field.name) for field in fields(DepthOptions)]
+    settings = [getattr(options, field.name) for field in fields(DepthOptions) if field.repr]
     inputs = [*settings, Path(model).expanduser(), Path(options.matcher).expanduser(), *readings, *readings.values()]
+    stages = Stages(state, inputs, journal)
 
     def cameras() -> Result:
         from fewsplat.poses.solve import solve_cameras
@@ -86,10 +88,10 @@ def find_geometry(source: Path, options: DepthOptions, journal: Journal, state: 
         elif not solved:
             check_cameras(capture)
         elif not (readings and len(capture.photos) == 1):
-            capture = remembered(state and state / "cameras.safetensors", capture, inputs, journal, cameras)[0]
+            capture = stages.on_capture("cameras", capture, cameras)[0]
     with journal.stage("depth"):
         capture = background(recording, options) if recording else capture
-        capture, priors = remembered(state and state / "depth.safetensors", capture, inputs, journal, depth)
+        capture, priors = stages.on_capture("depth", capture, depth)
     return Geometry(capture, priors, solved, model, recording, mono)
 
 

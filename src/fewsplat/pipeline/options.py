@@ -1,6 +1,6 @@
 """The commands' options: the settings of the stages that each one runs, side by side."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -23,20 +23,20 @@ class DepthOptions(SensorSettings, DepthSettings, PoseSettings, CaptureSettings)
     """The most pixels along a photo's long side. By default 256, 512 or 1024, by --quality."""
     quality: Literal["draft", "good", "best"] = "good"
     """Presets the size and the number of steps."""
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    """Where to compute."""
+    device: Literal["auto", "cpu", "cuda"] = field(default="auto", repr=False)
+    """Where to compute. The GPU path has not yet run on a card, so auto is the CPU."""
     mono: str | None = None
     """A depth model's hub name or folder, a folder of its maps, or none. By default Depth Anything V2 Small."""
     sensor_depth: Path | None = None
     """A folder of sensor depth (a.png, a.npy or a.bin for a.jpg). By default, what transforms.json names."""
     seed: int = 0
     """Seed of every random choice."""
+    ray: str | None = field(default=None, repr=False)  # digests are of the repr, and results do not depend on this
+    """The address of a running Ray cluster to spread the work over, as HOST:PORT or auto."""
 
     def __post_init__(self) -> None:
         if self.quality not in PRESETS:
             raise InputError(f"--quality {self.quality} is unknown; choose draft, good or best")
-        if self.device not in ("auto", "cpu"):
-            raise InputError(f"--device {self.device} is not available: fewsplat runs on the CPU; use --device cpu")
         if self.seed < 0:
             raise InputError(f"--seed {self.seed} is negative; give 0 or more")
         if self.size is None:

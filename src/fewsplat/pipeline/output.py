@@ -24,7 +24,7 @@ class Output:
     def __init__(self, folder: str | Path, names: Iterable[str], source: Path | None = None) -> None:
         """Refuse unless `names` can be written in `folder` at no cost to the user's files or to the input."""
         self.folder, self._names = Path(folder), set(names)
-        self.state = self.folder / STATE
+        self.state = self.folder.absolute() / STATE  # workers have other current folders
         self._opened = time.time()
         self._ledger = self.state / "written.json"
         if source and self.folder.exists() and source.exists() and self.folder.samefile(source):

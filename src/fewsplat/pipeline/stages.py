@@ -2,9 +2,11 @@
 
 import hashlib
 import logging
-from collections.abc import Callable, Iterable
-from dataclasses import fields, replace
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,14 +14,16 @@ import fewsplat
 from fewsplat.capture.calibrate import with_camera
 from fewsplat.capture.photo import Capture, Distortion
 from fewsplat.depth.prior import DepthPrior
+from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
 from fewsplat.runtime.errors import InputError
-from fewsplat.runtime.journal import Journal
-from fewsplat.runtime.tensors import read_tensors, write_tensors
+from fewsplat.runtime.journal import Journal, replayed
+from fewsplat.runtime.kept import keeping
+from fewsplat.runtime.records import read_record, write_record
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+T = TypeVar("T")
 Result = tuple[Capture, list[DepthPrior]]
 
 
@@ -42,38 +46,45 @@ def contents(capture: Capture) -> list[object]:
     return parts
 
 
-def remembered(
-    file: Path | None, capture: Capture, inputs: Iterable[object], journal: Journal, stage: Callable[[], Result]
-) -> Result:
-    """What `stage` makes of `capture`: read from `file` if that was made from the same `inputs` by the same code."""
-    if file is None:
-        return stage()
-    key = digest([Path(fewsplat.__file__).parent, *contents(capture), *inputs])
-    if file.exists() and (found := _read(file, key, capture)):
-        return found
-    earlier = len(journal.warnings)
-    result, priors = stage()
-    arrays = {f"{i}.{name}": array for i, prior in enumerate(priors) for name, array in vars(prior).items()}
-    cameras = {photo.name: (photo.camera.as_json(), vars(photo.distortion)) for photo in result.photos}
-    about = {"key": key, "cameras": cameras, "priors": len(priors), "warnings": journal.warnings[earlier:]}
-    write_tensors(file, FORMAT_VERSION, arrays | ({} if result.points is None else {"points": result.points}), about)
-    return result, priors
+def stage_key(inputs: Iterable[object]) -> str:
+    """Equal only if the same code is given the same inputs."""
+    return digest([Path(fewsplat.__file__).parent, *inputs])
 
 
-def _read(file: Path, key: str, capture: Capture) -> Result | None:
-    try:
-        arrays, about = read_tensors(file, FORMAT_VERSION)
-    except InputError:
-        return None
-    if about["key"] != key:
-        return None
-    log.info("Reusing the %s of the last run", file.stem)
-    for warning in about["warnings"]:
-        log.warning("%s", warning)
-    photos, by_name = [], {photo.name: photo for photo in capture.photos}
-    for name, (lens, bend) in about["cameras"].items():
-        photo, camera = by_name[name], Camera(**lens)
-        distortion = Distortion(bend["model"], tuple(bend["coefficients"]))
-        photos.append(replace(photo, camera=camera) if capture.posed else with_camera(photo, camera, distortion))
-    priors = [DepthPrior(*(arrays[f"{i}.{f.name}"] for f in fields(DepthPrior))) for i in range(about["priors"])]
-    return Capture(tuple(photos), True, arrays.get("points")), priors
+@dataclass(frozen=True)
+class Stages:
+    """Without a `folder`, nothing is kept."""
+
+    folder: Path | None
+    settings: Sequence[object]  # what any stage may depend on
+    journal: Journal
+
+    def run(self, name: str, inputs: Iterable[object], stage: Callable[[], T], kinds: Iterable[type] = ()) -> T:
+        """What `stage` gives, which is a record of `kinds`: from the last run, if that had the same `inputs`."""
+        if self.folder is None:
+            return stage()
+        file, key = self.folder / f"{name}.safetensors", stage_key([*self.settings, *inputs])
+        with suppress(InputError, FileNotFoundError):
+            if (found := read_record(file, kinds))[0] == key:
+                log.info("Reusing the %s of the last run", name)
+                return replayed(*found[1:])
+        earlier = len(self.journal.warnings)
+        with keeping(self.folder, name, key, self.journal):
+            result = stage()
+            write_record(file, (key, result, self.journal.warnings[earlier:]))
+        return result
+
+    def on_capture(self, name: str, capture: Capture, stage: Callable[[], Result]) -> Result:
+        """For a stage that chooses among the photos and sets their cameras. Their pixels are not kept."""
+
+        def lean() -> tuple[dict[str, tuple[Camera, Distortion]], Array | None, list[DepthPrior]]:
+            result, priors = stage()
+            return {photo.name: (photo.camera, photo.distortion) for photo in result.photos}, result.points, priors
+
+        lenses, points, priors = self.run(name, contents(capture), lean, (Camera, Distortion, DepthPrior))
+        by_name = {photo.name: photo for photo in capture.photos}
+        photos = (
+            replace(by_name[name], camera=lens[0]) if capture.posed else with_camera(by_name[name], *lens)
+            for name, lens in lenses.items()
+        )
+        return Capture(tuple(photos), True, points), priors

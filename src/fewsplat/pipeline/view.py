@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fewsplat.runtime.errors import InputError
+from fewsplat.runtime.errors import InputError, missing_extra
 from fewsplat.scene.scene import SCENE_FILE, Scene
 from fewsplat.viewer.previews import PREVIEWS_FILE, read_previews
 
@@ -30,7 +30,5 @@ def open_viewer(folder: Path, port: int = 8080) -> "Viewer":
     try:
         from fewsplat.viewer.app import Viewer
     except ModuleNotFoundError as error:
-        raise InputError(
-            f'The viewer needs {error.name}; in your clone of fewsplat, run: pip install ".[viewer]"'
-        ) from error
+        raise missing_extra("The viewer", "viewer", error) from error
     return Viewer(folder, port)

@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from fewsplat.geometry.arrays import Array
 from fewsplat.poses.bundle import adjust
 from fewsplat.poses.fit import FITS, LEAST_SUPPORT, Fit, unadjusted
-from fewsplat.poses.model import CENTRE, LOG_FOCAL, Model
+from fewsplat.poses.model import CENTRE, LOG_FOCAL, PARTS, Model
 from fewsplat.poses.optics import with_best_slack
 from fewsplat.poses.resect import ZOOMS, resect
 from fewsplat.poses.tracks import Tracks
 from fewsplat.poses.with_sensor import in_metres
+from fewsplat.runtime.kept import once
 
 _ROUGH = 120, 15_000
 _FINE = 600, 50_000
@@ -35,8 +37,13 @@ def finished(fit: Fit) -> Fit:
 
 def _polished(fit: Fit, budget: tuple[int, int]) -> Fit:
     """Adjusted without the sightings that are plainly wrong, under the lens freedom that suits the rest."""
-    state = with_best_slack(adjust(fit.model, _some(fit.sight.tracks[fit.errors < 3 * FITS], budget), 15))
-    return Fit(state.model, fit.tracks, state.doubt)
+
+    def adjusted() -> tuple[Model, Array]:
+        state = with_best_slack(adjust(fit.model, _some(fit.sight.tracks[fit.errors < 3 * FITS], budget), 15))
+        return state.model, state.doubt
+
+    model, doubt = once(adjusted, *PARTS)
+    return Fit(model, fit.tracks, doubt)
 
 
 def _some(tracks: Tracks, budget: tuple[int, int]) -> Tracks:
@@ -48,7 +55,7 @@ def _settled(model: Model, tracks: Tracks) -> Fit | None:
     if len(among := tracks.among(model)) < LEAST_SUPPORT:
         return None
     some = _some(among, _ROUGH)
-    fit = unadjusted(adjust(in_metres(model, some), some, 25).model, tracks)
+    fit = unadjusted(once(lambda: adjust(in_metres(model, some), some, 25).model, *PARTS), tracks)
     if len(held := fit.largest_group()) < 2:
         return None
     return fit if len(held) == len(model.poses) else unadjusted(fit.model.only(held), tracks)

@@ -102,6 +102,10 @@ class Model:
         return replace(self, poses={photo: self.poses[photo] for photo in sorted(photos)})
 
 
+PARTS = Model, Slack, Camera
+"""The dataclasses in a model, for keeping one on disk."""
+
+
 def lenses_of(cameras: Sequence[Camera]) -> Array:
     return np.array([(np.log(camera.fx), 0, camera.cx, camera.cy) for camera in cameras])
 

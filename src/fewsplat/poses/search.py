@@ -11,13 +11,14 @@ from fewsplat.matching.graph import Key
 from fewsplat.matching.pair import Pair
 from fewsplat.poses.fit import Fit
 from fewsplat.poses.grow import grown
-from fewsplat.poses.model import Model
+from fewsplat.poses.model import PARTS, Model
 from fewsplat.poses.optics import ZOOMED, charge
 from fewsplat.poses.pointmaps import cameras_from_maps, triangulated_map
 from fewsplat.poses.relative import plane_poses, relative_pose, self_calibrated
 from fewsplat.poses.tracks import tracks_of
 from fewsplat.poses.twins import DIFFERENT_DEGREES, twins
 from fewsplat.poses.with_sensor import sensor_map
+from fewsplat.runtime.kept import once
 
 RIVAL = 0.96
 """The share of the best fit's score with which another casts doubt on it."""
@@ -91,6 +92,9 @@ def _starts(
     """`fits` is the caller's list, which grows between starts."""
 
     def from_maps(model: Model) -> Model:
+        return once(lambda: placed_by_maps(model), *PARTS)
+
+    def placed_by_maps(model: Model) -> Model:
         maps = {
             key: sensor_map(model, key, pair, anchors, seed)
             or triangulated_map(relative_pose(model, key, pair, seed), key, pair, anchors)

@@ -2,9 +2,18 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import Self, TypeVar
+
+T = TypeVar("T")
+
+
+def replayed(result: T, warnings: Iterable[str]) -> T:
+    """The result of work done in another run or on another machine, after saying again what it warned of."""
+    for warning in warnings:
+        logging.getLogger(__name__).warning("%s", warning)
+    return result
 
 
 class Journal(logging.Handler):
@@ -18,7 +27,8 @@ class Journal(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         self.warnings.append(record.getMessage())
         # Having a handler at all turns off logging's own fallback, which programs without one rely on.
-        if logging.getLogger("fewsplat").handlers == [self] and not logging.root.handlers and logging.lastResort:
+        handlers = logging.getLogger("fewsplat").handlers + logging.root.handlers
+        if handlers[0] is self and all(isinstance(each, Journal) for each in handlers) and logging.lastResort:
             logging.lastResort.handle(record)
 
     def __enter__(self) -> Self:

@@ -1,6 +1,7 @@
 """`map` as Ray tasks."""
 
 import logging
+import socket
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -13,49 +14,62 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from fewsplat.runtime.errors import InputError
-from fewsplat.runtime.journal import Journal
-
-log = logging.getLogger(__name__)
+from fewsplat.runtime.journal import Journal, replayed
 
 _RETRIES = 3
+_PATIENCE_S = 20
 _MOST_CORES = 4  # for a job without a GPU: more jobs at once use a machine better than more threads in each
 
 
 @contextmanager
-def connected(address: str, device: str) -> Iterator[Callable[..., Iterator[Any]]]:
+def connected(address: str, gpu: bool, around: Callable[[], Any]) -> Iterator[Callable[..., Iterator[Any]]]:
     """A `map` over the cluster. A program that has already joined one keeps its connection."""
     joined = ray.is_initialized()
     if not joined:
-        try:
-            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-        except (ConnectionError, RuntimeError, ValueError) as error:
-            raise InputError(f"--ray {address} cannot be joined ({_cause(error)}); check `ray status`") from error
+        _join(address)
     try:
-        cores, gpus, slots = _shares([node["Resources"] for node in ray.nodes() if node["Alive"]], device)
+        cores, slots = shares([node["Resources"] for node in ray.nodes() if node["Alive"]], gpu)
         threads = {"env_vars": {"NUMBA_NUM_THREADS": str(cores)}}
-        task = ray.remote(num_cpus=cores, num_gpus=gpus, max_retries=_RETRIES, runtime_env=threads)(_work)
-        yield partial(_map, task, 2 * slots)  # twice, so that one slow job does not idle the other workers
+        # Without max_calls=0, Ray starts a new process for every job on a GPU.
+        remote = ray.remote(num_cpus=cores, num_gpus=int(gpu), max_calls=0, max_retries=_RETRIES, runtime_env=threads)
+        yield partial(
+            _map, remote(_work), around, 2 * slots
+        )  # twice, so that one slow job does not idle the other workers
     finally:
         if not joined:
             ray.shutdown()
 
 
-def _shares(machines: list[dict[str, float]], device: str) -> tuple[int, int, int]:
-    """The cores and the GPUs that a job takes, and how many jobs can run at once."""
-    machines = [machine for machine in machines if machine.get("CPU", 0) >= 1]
-    if device != "cpu" and (with_gpus := [machine for machine in machines if machine.get("GPU", 0) >= 1]):
-        cores = max(1, min(int(machine["CPU"] // machine["GPU"]) for machine in with_gpus))
-        return cores, 1, sum(int(machine["GPU"]) for machine in with_gpus)
-    if device == "cuda" or not machines:
-        lacking = "GPU, which --device cuda needs" if machines else "worker"
+def _join(address: str) -> None:
+    host, _, port = address.rpartition(":")
+    # Given anything else, Ray would start a cluster of its own.
+    if address != "auto" and not (host and "/" not in host and port.isdecimal() and int(port) < 2**16):
+        raise InputError(f"--ray {address} is not an address; give the HOST:PORT that `ray start` printed, or auto")
+    try:
+        if address != "auto":  # Ray tries a dead address for minutes
+            socket.create_connection((host.strip("[]"), int(port)), _PATIENCE_S).close()
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, RayError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"--ray {address} cannot be joined ({_cause(error)}); run this on a machine where `ray status` answers"
+        ) from error
+
+
+def shares(machines: list[dict[str, float]], gpu: bool) -> tuple[int, int]:
+    """The cores that a job takes, and how many jobs can run at once."""
+    usable = [
+        (int(m["CPU"]), int(m.get("GPU", 0))) for m in machines if m.get("CPU", 0) >= 1 and m.get("GPU", 0) >= gpu
+    ]
+    if not usable:
+        lacking = "GPU, which --device cuda needs" if gpu else "free core"
         raise InputError(f"The Ray cluster has no {lacking}; add a machine with `ray start --address`")
-    cores = min(_MOST_CORES, *(int(machine["CPU"]) for machine in machines))
-    return cores, 0, sum(int(machine["CPU"] // cores) for machine in machines)
+    cores = max(1, min(cpus // gpus if gpu else min(cpus, _MOST_CORES) for cpus, gpus in usable))
+    return cores, sum(min(gpus, cpus) if gpu else cpus // cores for cpus, gpus in usable)
 
 
-def _map(task: Any, most: int, function: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
+def _map(task: Any, around: Any, most: int, function: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
     shared = ray.put(function)
-    sent = (task.remote(shared, job) for job in jobs)
+    sent = (task.remote(around, shared, job) for job in jobs)
     waiting = deque(islice(sent, most))
     try:
         while waiting:
@@ -68,10 +82,10 @@ def _map(task: Any, most: int, function: Callable[[Any], Any], jobs: Iterable[An
             ray.cancel(unwanted)
 
 
-def _work(function: Callable[[Any], Any], job: Any) -> tuple[Any, list[str]]:
+def _work(around: Any, function: Callable[[Any], Any], job: Any) -> tuple[Any, list[str]]:
     # Ray hands over read-only arrays, for which numba would compile every kernel again.
     function, job = deepcopy((function, job))
-    with Journal() as journal:
+    with around(), Journal() as journal:
         return function(job), journal.warnings
 
 
@@ -87,9 +101,7 @@ def _result(reference: Any) -> Any:
             f"The Ray cluster could not finish a job ({_cause(error)}); check its memory, and that each machine has "
             "this fewsplat, and run the same command again"
         ) from error
-    for warning in warnings:
-        log.warning("%s", warning)
-    return deepcopy(result)
+    return replayed(deepcopy(result), warnings)
 
 
 def _cause(error: Exception) -> str:

@@ -1,7 +1,7 @@
 """Independent jobs: a plain loop on this machine, or tasks on the Ray cluster that the run was given."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -25,8 +25,11 @@ def spread(function: Callable[[A], B], jobs: Iterable[A]) -> Iterator[B]:
 
 
 @contextmanager
-def cluster(address: str | None, device: str) -> Iterator[None]:
-    """While entered, `spread` goes over the Ray cluster at `address`, if there is one."""
+def cluster(address: str | None, gpu: bool, around: Callable[[], AbstractContextManager[None]]) -> Iterator[None]:
+    """While entered, `spread` goes over the Ray cluster at `address`, if there is one.
+
+    Each job there is given a GPU if `gpu`, and runs within `around()`.
+    """
     if address is None:
         yield
         return
@@ -34,7 +37,7 @@ def cluster(address: str | None, device: str) -> Iterator[None]:
         from fewsplat.runtime.ray_cluster import connected
     except ModuleNotFoundError as error:
         raise missing_extra("--ray", "ray", error) from error
-    with connected(address, device) as remote_map:
+    with connected(address, gpu, around) as remote_map:
         token = _map.set(remote_map)
         try:
             yield

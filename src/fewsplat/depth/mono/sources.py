@@ -5,7 +5,10 @@ import importlib
 import logging
 import pkgutil
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 from fewsplat.capture.photo import Photo
 from fewsplat.depth.mono import folder, models, network
@@ -16,6 +19,29 @@ log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "depth-anything/Depth-Anything-V2-Small-hf"
 _REMEMBERED = 64
+
+
+@dataclass(frozen=True)
+class Network:
+    """A source that goes to another machine as its name, and is loaded there once."""
+
+    name: str
+    predict: MonoSource
+
+    def __call__(self, photo: Photo) -> MonoMap | None:
+        return self.predict(photo)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial, (_predict_by_name, self.name)
+
+
+def _predict_by_name(name: str, photo: Photo) -> MonoMap | None:
+    return source(photo) if (source := _loaded(name)) else None
+
+
+@lru_cache(1)
+def _loaded(name: str) -> MonoSource | None:
+    return open_source(name)
 
 
 def open_source(name: str | None, photos: Sequence[Photo] = ()) -> MonoSource | None:
@@ -34,7 +60,8 @@ def open_source(name: str | None, photos: Sequence[Photo] = ()) -> MonoSource | 
     if loader is network and path.is_dir() and not (path / "config.json").is_file():
         return folder.load(path, photos)
     try:
-        return _remembering(loader.load(str(path) if path.exists() else wanted), name)
+        model = str(path.absolute()) if path.exists() else wanted
+        return Network(model, _remembering(loader.load(model), name))
     except Exception as error:  # the hub, its HTTP client and the model libraries share no base class
         if name is None:
             log.warning("Depth is from stereo alone: %s cannot be loaded (%s)", wanted, _cause(error))
