@@ -132,3 +132,39 @@ def test_a_real_scan_lands_where_kittis_own_projection_does(data):
     expected = np.asarray(Image.open(folder / "depth/0000000000.png")) / 256
     depth = project_scan(folder / "velodyne/0000000000.bin", None, None, (1242, 375))
     np.testing.assert_allclose(depth, expected, atol=0.01)
+
+
+def street(folder, name, counts_a_metre, size=(1242, 375)):
+    """The file and the photo of a frame with one point at 6 m and one at 60 m."""
+    counts = np.zeros(size[::-1], np.uint16)
+    counts[-1, 0], counts[0, -1] = 6 * counts_a_metre, 60 * counts_a_metre
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    return saved(folder, name, counts), Photo("a.jpg", np.zeros((*counts.shape, 3), np.uint8), guessed_camera(size))
+
+
+@pytest.mark.parametrize(
+    ("name", "counts", "size"),
+    [
+        ("drive/proj_depth/groundtruth/image_02/0000000005.png", 256, (1242, 375)),
+        ("val/velodyne_raw/a.png", 256, (608, 176)),
+        ("2011_09_26_drive_0002_sync_groundtruth_depth_0000000005_image_02.png", 256, (1216, 352)),
+        ("KITTI_raw/depth/a.png", 256, (1224, 370)),
+        ("KITTI_raw/depth/a.png", 1000, (1224, 370)),
+        ("depth/a.png", 1000, (1242, 375)),
+        ("kitties/a.png", 1000, (80, 60)),
+    ],
+)
+def test_the_unit_of_a_street_is_found_where_the_input_shows_it(tmp_path, name, counts, size):
+    depth = read_sensor(*street(tmp_path, name, counts, size), SensorSettings())
+    np.testing.assert_allclose(depth[depth > 0], [60, 6], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "counts", "size"),
+    [("depth/a.png", 256, (1216, 352)), ("kitti/a.png", 256, (80, 60)), ("velodyne_raw/a.png", 1000, (1216, 352))],
+)
+def test_a_unit_in_doubt_is_refused_until_it_is_stated(tmp_path, name, counts, size):
+    given = street(tmp_path, name, counts, size)
+    with pytest.raises(InputError, match=r"KITTI's unit but .* --depth-scale 256 or"):
+        read_sensor(*given, SensorSettings())
+    assert read_sensor(*given, SensorSettings(counts)).max() == pytest.approx(60)

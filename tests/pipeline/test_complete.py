@@ -50,6 +50,21 @@ def test_a_folder_is_completed_in_one_run(scene):
     assert error(depth := np.load("out/1.npy"), VIEWS[1].depth) < 0.01 and depth.min() > 1
 
 
+def test_the_gpu_path_completes_as_the_kernels_do(scene, monkeypatch):
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    kernels, torch = (fewsplat.complete_depth("images/0.png", "lidar/0.png", device=each) for each in ("cpu", "cuda"))
+    assert 0 < np.abs(torch / kernels - 1).max() < 3e-3
+
+
+def test_a_folder_in_kittis_unit_gives_arrays_of_metres(scene):
+    (scene / "velodyne_raw").mkdir()
+    Image.fromarray(np.uint16(256 * 14 * VIEWS[0].depth * (np.arange(150) % 4 == 0)[:, None])).save(
+        "velodyne_raw/0.png"
+    )
+    assert main(["complete", "images", "velodyne_raw", "-o", "out"]) == 0
+    assert error(np.load("out/0.npy"), 14 * VIEWS[0].depth) < 0.01
+
+
 def test_a_dropped_frame_is_unknown_and_costs_no_other(scene, caplog):
     np.save("lidar/1.npy", np.zeros((150, 200)))
     maps = fewsplat.complete_depth("images", "lidar")

@@ -14,6 +14,7 @@ from fewsplat.capture.lens import to_colmap
 from fewsplat.capture.nerf import read_transforms
 from fewsplat.capture.orientation import turn_pixels, turn_size
 from fewsplat.capture.photo import Photo, Source, stem
+from fewsplat.capture.sensor_kitti import kitti_unit
 from fewsplat.capture.sensor_lidar import project_scan, without_hidden
 from fewsplat.capture.sensor_settings import SensorSettings
 from fewsplat.capture.sensor_values import in_metres, read_values
@@ -67,7 +68,10 @@ def read_sensor(given: Path | Array, photo: Photo, settings: SensorSettings) -> 
         depth = project_scan(given, settings.calibration, source.path, turn_size(source.size, source.orientation))
     else:
         values, upright = read_values(given) if isinstance(given, Path) else (given, False)
-        depth = in_metres(values, settings.metres_a_count(), where)
+        unit = settings.metres_a_count()
+        if unit is None and values.dtype.kind in "iu" and values.itemsize > 1:
+            unit = kitti_unit(values, given if isinstance(given, Path) else None)
+        depth = in_metres(values, unit, where)
     size = depth.shape[1], depth.shape[0]
     if not upright and same_shape(turn_size(size, source.orientation), source.size):
         if source.orientation != 1 and same_shape(size, source.size):

@@ -20,15 +20,15 @@ _BEHIND = 1.2
 _PARALLAX = 0.035  # in 1 / m: between surfaces closer than this, a scanner's offset hides next to nothing
 
 
-def without_hidden(depth: Array) -> Array:
+def without_hidden(depth: Array, gap: int | None = None) -> Array:
     """A scan is taken from beside the camera, so between an object's points lie some of what is behind it.
 
-    A point goes if clearly nearer ones close in on it from all sides.
+    A point goes if clearly nearer ones close in on it from all sides, within `gap` pixels.
     """
     if np.count_nonzero(depth) > _SCANNED * depth.size:
         return depth
     nearness = np.divide(1, depth, out=np.zeros_like(depth), where=depth > 0)
-    side = 2 * max(round(_GAP * max(depth.shape)), 1) + 1
+    side = 2 * (gap or max(round(_GAP * max(depth.shape)), 1)) + 1
     front = cv2.morphologyEx(nearness, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8))
     return np.where(front > np.maximum(_BEHIND * nearness, nearness + _PARALLAX), np.float32(0), depth)
 

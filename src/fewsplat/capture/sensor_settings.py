@@ -11,7 +11,7 @@ from fewsplat.runtime.errors import InputError
 class SensorSettings:
     depth_scale: float | None = None
     """The depth files' unit, as counts a metre (KITTI: 256) or metres a count (0.001).
-    By default integers are millimetres and floats metres."""
+    By default floats are metres, and integers millimetres unless the files are plainly KITTI's."""
     calibration: Path | None = None
     """For Velodyne scans: KITTI's calibration file or folder. By default the one near the scans."""
 

@@ -13,6 +13,7 @@ from fewsplat.capture.decode import MAX_PIXELS, guessed_camera, read_photo
 from fewsplat.capture.folder import find_photos, listed, require_distinct_stems
 from fewsplat.capture.photo import Photo, stem
 from fewsplat.capture.sensor import find_depth_files, placed, read_sensor
+from fewsplat.capture.sensor_kitti import named_like_kitti
 from fewsplat.depth.completion.complete import complete, open_method
 from fewsplat.depth.completion.settings import CompleteSettings, LearnSettings
 from fewsplat.depth.completion.shape import aligned_prior
@@ -58,7 +59,7 @@ def complete_depth(
 
 
 def train_completion(data: str | Path, output: str | Path, **options: Any) -> list[float]:
-    """Train on folders of images/ and depth/, or on "procedural" scenes; returns the loss at each step.
+    """Train on folders of images/ and depth/, or on "procedural" or "procedural-hard" scenes; returns the losses.
 
     The options are the command line's: see `LearnSettings`.
     """
@@ -69,10 +70,11 @@ def train_completion(data: str | Path, output: str | Path, **options: Any) -> li
             read_weights(target)
         except InputError:
             raise InputError(f"-o {target} exists and is not a completion network; give another path") from None
-    from fewsplat.depth.completion.learn import examples, folders, loop
+    from fewsplat.depth.completion.learn import examples, folders, hard, loop
 
-    if str(data) == "procedural" and not Path(data).exists():
-        scenes, source = examples.procedural(settings.seed), "procedural"
+    courses = {"procedural": examples.procedural, "procedural-hard": hard.hard}
+    if str(data) in courses and not Path(data).exists():
+        scenes, source = courses[str(data)](settings.seed), str(data)
     else:
         scenes, source = folders.from_folders(Path(data), settings)
     losses = loop.learn(scenes, source, target, settings)
@@ -82,7 +84,7 @@ def train_completion(data: str | Path, output: str | Path, **options: Any) -> li
 
 class _Completer:
     def __init__(self, settings: CompleteSettings) -> None:
-        self.settings, self._method = settings, open_method(settings.weights)
+        self.settings, self._method = settings, open_method(settings.weights, settings.device)
         self._mono = open_source(str(settings.mono or "none"))
 
     def read(self, image: Path | Array, given: Path | Array, name: str | None = None) -> tuple[Photo, Array]:
@@ -122,9 +124,14 @@ def _complete_folder(completer: _Completer, images: Path, depths: Path, target: 
 
     if target is None:
         return {stem(name): depth for name, depth in results()}
-    # Only millimetres are sure to fit a PNG again.
-    in_mm = completer.settings.metres_a_count() in (None, 0.001)
-    names = {n: stem(n) + (".png" if in_mm and p.suffix.lower() == ".png" else ".npy") for n, p in given.items()}
+    unit = completer.settings.metres_a_count()
+
+    def suffix(path: Path) -> str:
+        """Only millimetres are sure to fit a PNG again."""
+        in_mm = unit == 0.001 if unit else not named_like_kitti(path)
+        return ".png" if in_mm and path.suffix.lower() == ".png" else ".npy"
+
+    names = {name: stem(name) + suffix(path) for name, path in given.items()}
     if target.exists() and any(target.samefile(path.parent) for path in (*given.values(), *photos.values())):
         raise InputError(f"-o {target} holds the input, which is never written to; give another folder")
     with Output(target, names.values(), images).writing() as folder:

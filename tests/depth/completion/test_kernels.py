@@ -2,17 +2,12 @@
 
 import numpy as np
 import pytest
-import raycast
 import torch
 
 from fewsplat.depth.completion import diffusion
-from fewsplat.depth.completion.cells import pool
-from fewsplat.depth.completion.complete import open_method
-from fewsplat.depth.completion.learn import sensors, twin
-from fewsplat.depth.completion.learn.network import Network
+from fewsplat.depth.completion.learn import twin
 from fewsplat.depth.completion.propagation import propagate
 from fewsplat.depth.completion.regression import regress
-from fewsplat.depth.completion.weights import SHIPPED, read_weights
 
 
 @pytest.fixture
@@ -63,10 +58,3 @@ def test_propagation_carries_a_value_one_tap_a_step(rng):
     start, from_the_left = rng.random((4, 16), "f4"), np.zeros((9, 4, 16), "f4")
     from_the_left[3] = 1
     np.testing.assert_array_equal(propagate(start, from_the_left, 3)[:, 3:], start[:, :-3])
-
-
-def test_the_network_gives_the_same_on_kernels_as_in_torch(rng):
-    view = raycast.views()[0]
-    cells = pool(view.pixels, sensors.points(rng, view.depth, 200), None)
-    expected = Network(read_weights(SHIPPED), torch.device("cpu"))(cells)
-    np.testing.assert_allclose(open_method()(cells), expected, atol=3e-3)

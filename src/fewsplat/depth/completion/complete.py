@@ -14,8 +14,9 @@ from fewsplat.depth.completion.inputs import describe
 from fewsplat.depth.completion.layers import KernelLayers
 from fewsplat.depth.completion.model import predict
 from fewsplat.depth.completion.screen import without_strays
-from fewsplat.depth.completion.weights import SHIPPED, read_weights
+from fewsplat.depth.completion.weights import SHIPPED, Weights, read_weights
 from fewsplat.geometry.arrays import Array
+from fewsplat.kernels.device import resolve, torch_device
 from fewsplat.runtime.errors import InputError
 
 Method: TypeAlias = Callable[[Cells], Array]
@@ -25,24 +26,28 @@ _FEW = 40
 _OUTVOTED = 0.1  # an unsupported measurement is dropped if the completion differs by this share
 
 
-def open_method(weights: str | Path | None = None) -> Method:
+def open_method(weights: str | Path | None = None, device: str = "cpu") -> Method:
     """The network in a file; with None the shipped one; with "none" the fits that need no training."""
-    if weights is None:
+    on_card = resolve(device) == "cuda"
+    if weights is None and not on_card:
         return _shipped()
-    if str(weights).casefold() == "none":
+    if str(weights or SHIPPED).casefold() == "none":
         return lambda cells: guide(cells).depth
-    found = read_weights(Path(weights).expanduser())
-    if found.model != "compact":
+    found = read_weights(Path(weights or SHIPPED).expanduser())
+    method = _on_kernels(found, weights) if found.model == "compact" else None  # which also checks the file
+    if method is None or on_card:
         from fewsplat.depth.completion.learn.network import Network, choose_device
 
-        return Network(found, choose_device("auto"))
+        return Network(found, torch_device() if on_card else choose_device("cpu"))
+    return method
+
+
+def _on_kernels(found: Weights, name: object) -> Method:
     try:
         method = partial(_with_kernels, KernelLayers(found.tensors))
         method(pool(np.zeros((1, 1, 3), np.uint8), np.ones((1, 1), np.float32), None))
     except (KeyError, ValueError) as error:
-        raise InputError(
-            f"{weights} does not fit its model ({error}); give a file that train-completion wrote"
-        ) from error
+        raise InputError(f"{name} does not fit its model ({error}); give a file that train-completion wrote") from error
     return method
 
 

@@ -43,3 +43,5 @@ class CompleteSettings(SensorSettings):
     """A monocular depth model's hub name or folder, or a folder of its maps. By default none."""
     weights: str | None = None
     """A file that train-completion wrote, or none to use no network. By default the shipped one."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where the network runs."""

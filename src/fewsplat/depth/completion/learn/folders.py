@@ -12,7 +12,7 @@ from fewsplat.capture.folder import child, entries, find_photos
 from fewsplat.capture.sensor import find_depth_files, placed, read_sensor, resampled
 from fewsplat.capture.sensor_settings import SensorSettings
 from fewsplat.depth.completion.cells import grid_size
-from fewsplat.depth.completion.learn.examples import HEIGHT, WIDTH, Scenes
+from fewsplat.depth.completion.learn.examples import HEIGHT, WIDTH, Sample, Scenes
 from fewsplat.geometry.arrays import Array
 from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.progress import track
@@ -49,11 +49,11 @@ def from_folders(root: Path, settings: SensorSettings) -> tuple[Scenes, str]:
     for index in track(range(len(pairs)), "Reading frames", len(pairs)):
         digest.update(b"".join(each.tobytes() for each in frame(index)))
 
-    def draw(rng: np.random.Generator, _: int) -> tuple[Array, Array]:
+    def draw(rng: np.random.Generator, _: int) -> Sample:
         pixels, depth = frame(int(rng.integers(len(pairs))))
         middle = np.array(divmod(rng.choice(np.flatnonzero(depth)), depth.shape[1]))
         top, left = np.clip(middle - (HEIGHT // 2, WIDTH // 2), 0, np.subtract(depth.shape, (HEIGHT, WIDTH)))
         piece = slice(top, top + HEIGHT), slice(left, left + WIDTH)
-        return pixels[piece], depth[piece]
+        return Sample(pixels[piece], depth[piece])
 
     return draw, digest.hexdigest()[:16]

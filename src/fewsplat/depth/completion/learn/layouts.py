@@ -15,6 +15,7 @@ class Layout:
     eye: Triple = (0, 0, 0)
     pitch: float = 0  # radians below the horizon
     yaw: float = 0
+    zoom: float = 1
     outdoors: bool = False
     shapes: list[tuple[float, ...]] = field(default_factory=list)  # kind, material, centre, half sizes, angles
     materials: int = 0
@@ -204,3 +205,44 @@ def _street(s: Layout) -> None:
             s.stand(side * s.between(1, kerb + 2), 0, s.between(5, 40))
             thick = s.between(0.04, 0.25)
             s.add(CYLINDER, s.material(), (0, 0, 0), (thick, 0.4 / thick, thick))
+
+
+def indoors(rng: np.random.Generator) -> Layout:
+    layout = Layout(rng, zoom=rng.uniform(0.85, 1.4))
+    (_room, _room, _heap)[rng.integers(3)](layout)
+    return layout
+
+
+def drive(rng: np.random.Generator) -> Layout:
+    """A street with hedges, rails, fences, signs and parked cars, in any direction that a wide lens covers."""
+    s = Layout(rng)
+    _street(s)
+    s.yaw = s.between(-0.6, 0.6)
+    for side in (-1, 1):
+        s.stand(side * s.between(2.5, 9), 0, 0, s.between(-0.08, 0.08))
+        paint, kind, length = s.material(), s.between(0, 1), s.between(10, 60)
+        if kind < 0.35:
+            height, gap, thick = s.between(0.6, 1.8), s.between(0.5, 3), s.between(0.03, 0.08)
+            s.add(BOX, paint, (0, height, length / 2), (0.04, s.between(0.03, 0.18), length / 2))
+            for z in np.arange(3, length, gap):
+                s.add(BOX, paint, (0, height / 2, z), (thick, height / 2, thick))
+        elif kind < 0.55:
+            s.add(BOX, paint, (side, 0, length / 2), (s.between(0.1, 0.8), s.between(0.4, 2), length / 2))
+        elif kind < 0.8:
+            for z in np.arange(s.between(4, 10), length, s.between(5, 8)):
+                s.add(BOX, (body := s.material()), (0, 0.55, z), (0.85, 0.35, 2))
+                s.add(BALL, body, (0, 0.85, z), (0.9, 0.7, 1.7))
+        for _ in s.times(0, 7):
+            _cluster(s, (side * s.between(1.5, 12), s.between(0.3, 2.5), s.between(6, 50)), s.between(1, 3), True)
+        for _ in s.times(0, 2):
+            x, z = side * s.between(0, 2), s.between(8, 40)
+            s.add(CYLINDER, paint, (x, 1.2, z), (0.05, 1.2, 0.05))
+            s.add(BOX, s.material(), (x, 2.3, z), (s.between(0.2, 0.6), 0.35, 0.06))
+    return s
+
+
+def close_drive(rng: np.random.Generator) -> Layout:
+    """As a piece of the finer grid that a dense scan gets."""
+    layout = drive(rng)
+    layout.zoom, layout.pitch = 2.6, layout.between(0, 0.1)
+    return layout

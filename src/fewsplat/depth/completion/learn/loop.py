@@ -18,6 +18,7 @@ from fewsplat.runtime.progress import track
 log = logging.getLogger(__name__)
 
 _RATE, _FOUNDATION_RATE, _WARM_UP = 3e-3, 1e-3, 30
+_GOING_ON = 0.5  # the most of those rates that trained weights get: more would undo what they know
 _SAVE_EVERY_S = 30.0
 
 
@@ -52,7 +53,7 @@ def learn(scenes: Scenes, source: str, target: Path, settings: LearnSettings) ->
 
     save(done)
     in_order = [network.tensors[name] for name in sorted(network.tensors)]  # a sum's bits depend on it
-    history, saved = [], time.monotonic()
+    history, saved, most = [], time.monotonic(), _GOING_ON if settings.start else 1
     for step in track(range(done, settings.steps), "Training", settings.steps - done):
         numbers = range(step * settings.batch, (step + 1) * settings.batch)
         cells, truths = zip(*(example(scenes, settings.seed, number) for number in numbers), strict=True)
@@ -61,7 +62,7 @@ def learn(scenes: Scenes, source: str, target: Path, settings: LearnSettings) ->
         usable = torch.nn.utils.clip_grad_norm_(in_order, 1.0).isfinite()
         for optimiser in optimisers:
             for group in optimiser.param_groups:
-                group["lr"] = group["peak"] * min((step + 1) / _WARM_UP, 1 - step / settings.steps)
+                group["lr"] = group["peak"] * min((step + 1) / _WARM_UP, most, 1 - step / settings.steps)
             if usable:
                 optimiser.step()
             optimiser.zero_grad()

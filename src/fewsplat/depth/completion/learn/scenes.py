@@ -1,11 +1,12 @@
 """Procedural training pictures: a random layout, painted, lit and photographed."""
 
+from collections.abc import Callable
 from functools import cache
 
 import cv2
 import numpy as np
 
-from fewsplat.depth.completion.learn.layouts import BALL, CYLINDER, Layout, draw
+from fewsplat.depth.completion.learn.layouts import BALL, CYLINDER, Layout
 from fewsplat.depth.completion.learn.tracing import FAR, Shapes, trace
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera, look_at
@@ -14,11 +15,11 @@ _TEXTURES, _TEXELS = 96, 128
 _DOWN, _ONES = np.array([0.0, -1, 0]), np.ones(3, np.float32)
 
 
-def scene(seed: int, width: int, height: int) -> tuple[Array, Array]:
+def scene(arrange: Callable[[np.random.Generator], Layout], seed: int, width: int, height: int) -> tuple[Array, Array]:
     """A photo and its depth in metres, 0 in the sky. `width` is a multiple of 16."""
     rng = np.random.default_rng([seed, 7])
     while True:
-        layout = draw(rng)
+        layout = arrange(rng)
         rows = np.array(layout.shapes)
         shapes = Shapes(rows[:, 0].astype(np.int32), rows[:, 2:5], rows[:, 5:8], _axes(rows[:, 8], rows[:, 9]))
         camera = _camera(layout, width, height)
@@ -46,7 +47,7 @@ def _axes(yaw: Array, tilt: Array) -> Array:
 
 
 def _camera(layout: Layout, width: int, height: int) -> Camera:
-    eye, focal = np.array(layout.eye), width * layout.between(0.7, 1.5)
+    eye, focal = np.array(layout.eye), width * layout.between(0.7, 1.5) * layout.zoom
     forward = _axes(np.array([layout.yaw]), np.array([layout.pitch]))[0, 2]
     pose = look_at(eye, eye + forward, _DOWN + layout.rng.normal(0, 0.05, 3))
     return Camera(width, height, focal, focal, width / 2, height / 2, pose)

@@ -38,7 +38,7 @@ class TorchLayers:
         self, weight: Tensor, q: Tensor, sampled: Any, guides: Any, ridge: Any, links: Tensor, slope: float
     ) -> tuple[Tensor, ...]:
         planes = torch.stack(sums(weight, q, sampled.unbind()), dim=1)
-        spread = _Diffuse.apply if planes.device.type == "cpu" else diffuse
+        spread = _Diffuse.apply if planes.is_cpu and planes.requires_grad else diffuse
         return solve(spread(planes, links.swapaxes(0, 1)).unbind(1), guides.unbind(), ridge.unbind(), slope)
 
     def propagate(self, start: Tensor, affinities: Tensor, steps: int) -> Tensor:
@@ -79,7 +79,7 @@ def _solve_rows(values: Tensor, link: Tensor) -> Tensor:
 
 
 class _Diffuse(torch.autograd.Function):
-    """The CPU kernels, with their own backward."""
+    """The CPU kernels, with their own backward: training on a CPU would otherwise spend most of its time here."""
 
     @staticmethod
     def forward(context: Any, planes: Tensor, links: Tensor) -> Tensor:
