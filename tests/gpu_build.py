@@ -50,7 +50,19 @@ def training():
     train(raycast.capture(views), priors, TrainSettings(steps=1, sh_degree=2, prune=False, backdrop=False))
 
 
-WORKLOADS = [rasterising, training]
+def depth():
+    from fewsplat.depth.prior import VERIFIED, DepthPrior
+    from fewsplat.depth.pyramid import Pyramid
+    from fewsplat.depth.refine.levels import refine
+
+    views = raycast.views(2, 52, 39)
+    photos = raycast.capture(views).photos
+    Pyramid(photos, seed=0).solve()
+    priors = [DepthPrior(v.depth, np.full(v.depth.shape, VERIFIED, np.uint8), v.normal) for v in views]
+    refine(photos, priors, [[1], [0]], np.array([[[0, 9, 9], [1, 9, 9]]]))
+
+
+WORKLOADS = [rasterising, training, depth]
 
 
 def every_kernel():
@@ -72,8 +84,8 @@ def resources(compiled):
 def build(capability):
     built = {}
 
-    def compile_instead(kernel, programs, *arguments, warps=0):
-        compiled = kernel.jitted.warmup(*arguments, grid=(1,), num_warps=warps or kernel.warps)
+    def compile_instead(kernel, programs, *arguments):
+        compiled = kernel.jitted.warmup(*arguments, grid=(1,), num_warps=kernel.warps)
         built[compiled.hash] = kernel, compiled
         for tensor in filter(torch.is_tensor, arguments):
             if not tensor.is_floating_point():

@@ -19,6 +19,12 @@ def small_capture(width=29, height=22):
     return replace(capture, photos=photos), priors
 
 
+def shaken(table):
+    """Seeds lie in rows of one depth, whose order rounding would decide."""
+    table["means"][:] += np.random.default_rng(0).normal(0, 0.02, table["means"].shape)
+    return table
+
+
 def stepped(device, trainer, views, rates):
     with using(device):
         for view in views:
@@ -44,4 +50,4 @@ def assert_same_training(make_trainer, views, rates):
     assert np.any(changes["means"][0])
     for name, (expected, found) in changes.items():
         # Adam gives a gradient that is all rounding error a full step, so a few values may part ways.
-        assert np.abs(found - expected).sum() <= 0.03 * np.abs(expected).sum(), name
+        assert np.abs(found - expected).sum() <= 0.02 * np.abs(expected).sum(), name

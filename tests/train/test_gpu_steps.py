@@ -7,7 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 pytest.importorskip("triton")
 
-from gpu_scenes import assert_same_training, small_capture, stepped
+from gpu_scenes import assert_same_training, shaken, small_capture, stepped
 
 from fewsplat.kernels.device import using
 from fewsplat.train.colour import PlainColour
@@ -28,6 +28,7 @@ def trainer():
     gains = np.array([[0.1, 0.0, -0.1], [-0.1, 0.0, 0.1]])
     table, cameras = Seeder(CAPTURE.photos, PRIORS, gains).seed(), [photo.camera for photo in CAPTURE.photos]
     table.column("rest", 9)[:] = np.random.default_rng(0).normal(0, 0.1, (9, table.capacity))
+    shaken(table)
     return Trainer(table, PlainColour(1), Exposure(gains, 0.01), Poses(cameras), 0)
 
 

@@ -26,6 +26,9 @@ from fewsplat.geometry.arrays import Array
 from fewsplat.kernels import lanes
 from fewsplat.kernels.device import interpreted, torch_device
 
+INTERPRETED = interpreted()
+"""Triton settles this when it is imported."""
+
 Block: TypeAlias = Any
 """In annotations: a Triton value, which is a scalar or a block of them."""
 Pointer: TypeAlias = Any
@@ -78,7 +81,7 @@ class _Globals(ast.NodeTransformer):
     def _replace(self, node: ast.expr, name: str, value: Any) -> ast.expr:
         if isinstance(value, int | float | tuple):
             return ast.parse(repr(value), mode="eval").body
-        if callable(value):
+        if callable(value) and value is not self._function:
             self.scope[name] = _callee(_FORMS.get(value, value))
             return ast.Name(name, ast.Load())
         return node
@@ -118,7 +121,9 @@ def _copy(function: Any) -> Any:
 @cache
 def _callee(function: Any) -> Any:
     # The interpreter runs plain Python, and would spend a millisecond on each call of a jitted function.
-    return _copy(function) if interpreted() else triton.jit(_copy(function))
+    copy = _copy(function)
+    copy.__globals__[copy.__name__] = callee = copy if INTERPRETED else triton.jit(copy)  # it may call itself
+    return callee
 
 
 class GpuKernel:
@@ -132,11 +137,11 @@ class GpuKernel:
         counts = [name for name, kind in self._function.__annotations__.items() if kind is int]
         return triton.jit(_copy(self._function), do_not_specialize=counts)
 
-    def __call__(self, programs: int | tuple[int, ...], *arguments: Any, warps: int = 0) -> None:
+    def __call__(self, programs: int | tuple[int, ...], *arguments: Any) -> None:
         grid = programs if isinstance(programs, tuple) else (programs,)
         if all(grid):
             with np.errstate(all="ignore"):  # for the interpreter, which computes in numpy
-                self.jitted[grid](*arguments, num_warps=warps or self.warps)
+                self.jitted[grid](*arguments, num_warps=self.warps)
 
 
 def gpu_kernel(warps: int = 4) -> Callable[[Callable[..., None]], GpuKernel]:

@@ -60,6 +60,28 @@ def scalars(memory: Pointer, count: Constant = PACKED) -> Any:
     return values
 
 
+def stacked(parts: tuple[Block, ...], width: Constant, first: Constant = 0, step: Constant = 1) -> Block:
+    """(N,) parts as the columns of an (N, width) block, which can be stored in whole cache lines. The rest is zero."""
+    if width > 1:
+        even, odd = stacked(parts, width // 2, first, 2 * step), stacked(parts, width // 2, first + step, 2 * step)
+        block = tl.reshape(tl.join(even, odd), (even.shape[0], width))
+    elif first < len(parts):
+        block = parts[first][:, None]
+    else:
+        block = tl.full((parts[0].shape[0], 1), 0.0, tl.float32)
+    return block
+
+
+def unstacked(block: Block) -> Any:
+    """The columns of a block, as a tuple."""
+    if block.shape[1] > 1:
+        left, right = tl.split(tl.permute(tl.reshape(block, (block.shape[0], 2, block.shape[1] // 2)), (0, 2, 1)))
+        parts = unstacked(left) + unstacked(right)
+    else:
+        parts = (tl.reshape(block, (block.shape[0],)),)
+    return parts
+
+
 def placed(fields: Block, index: Block, first: Constant, parts: tuple[Block, ...]) -> Block:
     """The (N, W) block `fields`, with each (N,) part in the places where `index`, less `first`, is its number."""
     for k in tl.static_range(len(parts)):

@@ -43,19 +43,13 @@ class Rasteriser:
         image = frustum.new_empty(channels + 2, *shape)
         self._blended = *listed(order, ends, boxes, self.records, tiles, room), self.records, image
         self._tiles, self._picture = tiles[0] * tiles[1], (shape[1], shape[0], channels + 2, size)
-        blend(self._tiles, *self._blended, *self._picture, warps=_warps(size))
+        blend(self._tiles, *self._blended, *self._picture)
         return image
 
     def backward(self, d_image: Tensor, d_splats: Splats, pose: bool = True) -> Tensor | None:
         """Write the last `forward`'s gradients, and return that of the pose's top three rows if it is wanted."""
         d_records, d_pose = torch.zeros_like(self.records), self.records.new_zeros(3, 4) if pose else None
-        gradients, warps = (d_image.contiguous(), d_records), _warps(d_records.shape[1])
-        blend_backward(self._tiles, *self._blended, *gradients, *self._picture, warps=warps)
+        blend_backward(self._tiles, *self._blended, d_image.contiguous(), d_records, *self._picture)
         outputs = d_records, tuple(map(column, d_splats)), d_pose
         project_backward(programs(len(d_records), CHUNK), *self._inputs, self.seen, *outputs, *self._variant)
         return d_pose
-
-
-def _warps(size: int) -> int:
-    """A tile's planes must fit in the registers."""
-    return min(size // 16, 8)

@@ -5,15 +5,15 @@ from typing import Any
 import triton.language as tl
 
 from fewsplat.kernels.gpu import Block, Constant, Pointer, gpu_kernel
-from fewsplat.raster.gpu.layout import CHUNK, Column, chunk, picked, placed, row, scalars, set_row, set_rows, vector
+from fewsplat.kernels.vectors import dot, scaled
+from fewsplat.raster.gpu.layout import Column, chunk, row, scalars, set_row, set_rows, stacked, unstacked, vector
 from fewsplat.raster.harmonics import DC, harmonics, harmonics_backward, sight
 
-_TERMS = 64  # a power of two that holds degree 3's 45
 
-
-def _basis(direction: Any, term: Block) -> Block:
-    """(N, terms): the harmonic that each coefficient multiplies."""
-    return placed(tl.full((CHUNK, _TERMS), 0.0, tl.float32), term // 3, 0, harmonics(direction))
+def _rest(rest: Column, bands: Constant, i: Block, mask: Block) -> Any:
+    """The coefficients, as a tuple. Read as one block, they come in whole cache lines from rows and columns alike."""
+    term = tl.arange(0, 16 if bands < 6 else 32 if bands < 11 else 64)[None, :]
+    return unstacked(row(rest, term, i[:, None], mask[:, None] & (term < 3 * bands)))
 
 
 @gpu_kernel()
@@ -21,14 +21,13 @@ def shade(
     means: Column, base: Column, rest: Column, bands: Constant, count: int, centre: Pointer, colours: Column
 ) -> None:
     i, exists = chunk(count)
-    parts = 0.0, 0.0, 0.0
     if bands > 0:
-        term = tl.arange(0, _TERMS)[None, :]
-        coefficients = row(rest, term, i[:, None], exists[:, None] & (term < 3 * bands))
-        direction = sight(vector(means, i, exists), scalars(centre, 3))[0]
-        parts = picked(coefficients * _basis(direction, term), term % 3, 0, 3)
+        basis = harmonics(sight(vector(means, i, exists), scalars(centre, 3))[0])
+        coefficients = _rest(rest, bands, i, exists)
     for c in tl.static_range(3):
-        colour = 0.5 + DC * row(base, c, i, exists) + parts[c]
+        colour = 0.5 + DC * row(base, c, i, exists)
+        for k in tl.static_range(bands):
+            colour += basis[k] * coefficients[3 * k + c]
         set_row(colours, c, i, exists, tl.where(colour < 0.0, 0.0, colour))
 
 
@@ -52,12 +51,18 @@ def shade_backward(
     blue = tl.where(colour[2] > 0.0, given[2], 0.0)
     set_rows(d_base, i, exists, exists, (DC * red, DC * green, DC * blue))
     if bands > 0:
-        term, used = tl.arange(0, _TERMS)[None, :], (red != 0.0) | (green != 0.0) | (blue != 0.0)
-        wanted = exists[:, None] & (term < 3 * bands)
+        used = (red != 0.0) | (green != 0.0) | (blue != 0.0)
         direction, nearness = sight(vector(means, i, used), scalars(centre, 3))  # one not drawn may hold NaN
-        d_terms = placed(tl.full((CHUNK, _TERMS), 0.0, tl.float32), term % 3, 0, (red, green, blue))
-        set_row(d_rest, term, i[:, None], wanted, d_terms * _basis(direction, term))
-        d_basis = picked(d_terms * row(rest, term, i[:, None], wanted & used[:, None]), term // 3, 0, 15)
+        basis, coefficients = harmonics(direction), _rest(rest, bands, i, used)
+        d_terms, d_basis = (), ()
+        for k in tl.static_range(15):
+            if k < bands:
+                d_terms += scaled(basis[k], (red, green, blue))
+                d_basis += (dot((red, green, blue), coefficients[3 * k : 3 * k + 3]),)
+            else:
+                d_basis += (0.0,)
+        term = tl.arange(0, len(coefficients))[None, :]
+        set_row(d_rest, term, i[:, None], exists[:, None] & (term < 3 * bands), stacked(d_terms, len(coefficients)))
         moved = harmonics_backward(direction, nearness, d_basis)
         used &= (moved[0] + moved[1] + moved[2]) * 0.0 == 0.0
         for axis in tl.static_range(3):

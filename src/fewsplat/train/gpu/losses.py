@@ -15,11 +15,19 @@ PIXELS = 1024
 _SIDE = 64  # of the patch that a program reads
 _MARGIN = 2 * RADIUS  # SSIM is one blur, and its gradient another
 _INNER = _SIDE - 2 * _MARGIN
+_TAPS = WINDOW.astype(np.float16).astype(np.float32)  # exact in TensorFloat-32, which keeps ten bits
+_SCALE = float(_TAPS.sum(dtype=np.float64)) ** -2
+
+
+def _down(patch: Block, band: Block) -> Block:
+    """Blur the columns. Ten bits are too few for a variance, so the patch goes in as two parts."""
+    high = (patch.to(tl.int32, bitcast=True) & -(1 << 13)).to(tl.float32, bitcast=True)
+    return tl.dot(band, high, tl.dot(band, patch - high, input_precision="tf32"), input_precision="tf32")
 
 
 def _blurred(patch: Block, band: Block) -> Block:
-    """A blur is a product with a banded matrix on each side, so it runs on the tensor cores."""
-    return tl.dot(tl.dot(band, patch, input_precision="tf32x3"), band, input_precision="tf32x3")
+    """A blur is a product with a banded matrix in each direction, so it runs on the tensor cores."""
+    return _SCALE * _down(_down(patch, band).T, band).T
 
 
 @gpu_kernel(warps=8)
@@ -68,7 +76,7 @@ class Losses:
     """Each adds its value to `loss`, and writes the planes of `d_image` that its CPU form does."""
 
     def __init__(self) -> None:
-        self._band = uploaded(sum(tap * np.eye(_SIDE, k=k - RADIUS, dtype=np.float32) for k, tap in enumerate(WINDOW)))
+        self._band = uploaded(sum(tap * np.eye(_SIDE, k=k - RADIUS, dtype=np.float32) for k, tap in enumerate(_TAPS)))
 
     def colour(self, colour: Tensor, order: Order, d_image: Tensor, loss: Tensor) -> None:
         height, width = colour.shape[1:]
