@@ -161,3 +161,14 @@ def test_one_photos_backdrop_does_not_hang_into_a_close_up():
     scene = fitted(raycast.capture(views).photos, priors, steps=30)
     bare = replace(scene, gaussians=scene.foreground)
     assert all(score(scene, view) > score(bare, view) - 0.1 for view in views)
+
+
+def test_a_dense_capture_grows_from_coarse_seeds_and_coarse_depth():
+    views, new = raycast.views(12, 100, 75, step=3.0), raycast.cast(raycast.arc_camera(3, 100, 75))
+    photos = raycast.capture(views).photos
+    priors = [DepthPrior(v.depth, np.full(v.depth.shape, VERIFIED, np.uint8), v.normal) for v in views]
+    small = [prior.like(photo.resized(50, 38)) for prior, photo in zip(priors, photos, strict=True)]
+    seeds, grown = fitted(photos, small, steps=0), fitted(photos, small, steps=150)
+    assert 2 * len(seeds.foreground) < len(fitted(photos, priors, steps=0, densify=False).foreground)
+    assert len(grown.foreground) > 1.5 * len(seeds.foreground)
+    assert score(grown, new) > max(30, score(seeds, new) + 4)

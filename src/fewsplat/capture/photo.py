@@ -1,10 +1,17 @@
 """What the capture stage hands to the others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+from typing import Self
+
+import cv2
+import numpy as np
 
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
+
+DENSE = 12
+"""From this many photos on, a capture is dense: the photos settle most of what depth must settle for a few."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,17 @@ class Photo:
     def distortion(self) -> Distortion:
         """What was removed from `pixels`."""
         return self.source.distortion if self.source else Distortion()
+
+    def resized(self, width: int, height: int) -> Self:
+        """The same picture on a coarser grid. A pixel that the mask touches at all is ignored."""
+        if self.pixels.shape[:2] == (height, width):
+            return self
+
+        def averaged(values: Array) -> Array:
+            return cv2.resize(values, (width, height), interpolation=cv2.INTER_AREA)
+
+        mask = None if self.mask is None else averaged(self.mask.astype(np.float32)) > 0.99
+        return replace(self, pixels=averaged(self.pixels), mask=mask, camera=self.camera.resized(width, height))
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,18 +12,13 @@ from fewsplat.geometry.camera import Camera
 _DEFAULTS = DepthSettings()
 
 
-def estimate_priors(capture: Capture, settings: DepthSettings = _DEFAULTS) -> list[DepthPrior]:
-    """One prior for each photo, at the photo's size.
+def estimate_priors(capture: Capture, settings: DepthSettings = _DEFAULTS, halved: bool = False) -> list[DepthPrior]:
+    """One prior for each photo, at the photo's size or, if `halved`, at about half of it.
 
     A photo that cannot be matched is named in a warning and is UNKNOWN everywhere; the others come out
     as they would without it. Raises InputError if no two photos can be matched.
     """
-    return stereo_priors(capture, settings.seed)
-
-
-def stereo_priors(capture: Capture, seed: int) -> list[DepthPrior]:
-    """The priors that the photos give by themselves."""
-    photos = list(capture.photos)
+    photos, seed = list(capture.photos), settings.seed
     while True:
         photos = faults.fit_for_matching(photos)
         pyramid = Pyramid(photos, seed).solve(faults.JUDGED_AT)
@@ -31,7 +26,8 @@ def stereo_priors(capture: Capture, seed: int) -> list[DepthPrior]:
         if len(matched) == len(photos):
             break
         photos = matched
-    priors = dict(zip(photos, pyramid.solve().priors(), strict=True))
+    side = max(max(photo.pixels.shape[:2]) for photo in photos) / (2 if halved else 1)
+    priors = dict(zip(photos, pyramid.solve(side).priors(), strict=True))
     return [priors.get(photo) or _unknown(photo.camera) for photo in capture.photos]
 
 
@@ -39,3 +35,7 @@ def _unknown(camera: Camera) -> DepthPrior:
     shape = camera.height, camera.width
     facing = np.full((*shape, 3), (0, 0, -1), np.float32)
     return DepthPrior(np.zeros(shape, np.float32), np.full(shape, UNKNOWN, np.uint8), facing)
+
+
+def stereo_priors(capture: Capture, seed: int) -> list[DepthPrior]:
+    return estimate_priors(capture, DepthSettings(seed))

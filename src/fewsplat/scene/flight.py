@@ -11,13 +11,11 @@ from fewsplat.runtime.files import replacing
 from fewsplat.scene.motion import Motion
 
 FPS = 30
+_SMOOTHING = FPS / 5  # frames
 
 
 def flight(cameras: Sequence[Camera], distance: float) -> list[Camera]:
     """There and back through the cameras. It turns about points `distance` ahead, so an orbit stays an orbit."""
-    from scipy.ndimage import gaussian_filter1d
-    from scipy.spatial.transform import Rotation
-
     width, height = (max(2, side - side % 2) for side in (cameras[0].width, cameras[0].height))
     lens = cameras[0].resized(width, height)
     poses = np.array([[*(c.centre / distance + c.rotation[2]), *c.rotation.ravel()] for c in cameras])
@@ -26,8 +24,11 @@ def flight(cameras: Sequence[Camera], distance: float) -> list[Camera]:
     frames = int(np.clip(120 * along[-1], 4 * FPS, 20 * FPS))
     phase = np.linspace(0, 2 * np.pi, frames, endpoint=False)
     path = np.stack([np.interp(along[-1] * (1 - np.cos(phase)) / 2, along, line) for line in poses.T], axis=1)
-    path = gaussian_filter1d(path, FPS / 5, axis=0, mode="wrap")
-    turns = Rotation.from_matrix(path[:, 3:].reshape(-1, 3, 3)).as_matrix()
+    bell = np.exp(-2 * (np.pi * _SMOOTHING * np.fft.rfftfreq(frames)) ** 2)  # scipy takes longer to import than to fly
+    path = np.fft.irfft(np.fft.rfft(path, axis=0) * bell[:, None], frames, axis=0)
+    left, _, right = np.linalg.svd(path[:, 3:].reshape(-1, 3, 3))
+    left[..., 2] *= np.linalg.det(left @ right)[:, None]
+    turns = left @ right  # the nearest rotations
     rise = min(0.03, 0.15 * along[-1]) * np.sin(phase)  # so that the way back is not the way there
     centres = distance * (path[:, :3] - turns[:, 2] - rise[:, None] * turns[:, 1])
     return [lens.posed(rigid(turn, -turn @ centre)) for turn, centre in zip(turns, centres, strict=True)]
@@ -40,17 +41,15 @@ def playing(path: Sequence[Camera], motion: Motion) -> list[tuple[Camera, float]
     return [(path[i % len(path)], float(times[i % len(times)])) for i in range(count)]
 
 
-def _chain(points: Array) -> list[int]:
+def _chain(points: Array) -> Array:
     """The shortest of the given order and of the walks that always go to the nearest point left."""
     apart = np.linalg.norm(points[:, None] - points, axis=2)
-    walks = [list(range(len(points)))]
-    for start in range(len(points)):
-        walk, left = [start], np.arange(len(points)) != start
-        while left.any():
-            walk.append(int(np.argmin(np.where(left, apart[walk[-1]], np.inf))))
-            left[walk[-1]] = False
-        walks.append(walk)
-    return min(walks, key=lambda walk: apart[walk[:-1], walk[1:]].sum())
+    starts, barred = np.arange(len(points)), np.zeros_like(apart)
+    stops = [starts]
+    for _ in starts[1:]:
+        barred[starts, stops[-1]] = np.inf
+        stops.append((apart[stops[-1]] + barred).argmin(axis=1))
+    return min([starts, *np.transpose(stops)], key=lambda walk: apart[walk[:-1], walk[1:]].sum())
 
 
 def write_video(path: Path, frames: Iterable[Array]) -> None:

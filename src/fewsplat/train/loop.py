@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from fewsplat.capture.photo import Capture, Photo
+from fewsplat.capture.photo import DENSE, Capture, Photo
 from fewsplat.depth.prior import DepthPrior
 from fewsplat.geometry.arrays import Array
 from fewsplat.runtime.progress import track
+from fewsplat.runtime.threads import threaded
 from fewsplat.scene.scene import Scene, Shot
-from fewsplat.train import structure
+from fewsplat.train import dense, structure
 from fewsplat.train.backdrop import backdrop
 from fewsplat.train.checkpoint import resume, save_checkpoint
 from fewsplat.train.colour import PlainColour, gaussians
@@ -41,16 +42,22 @@ def train(
     checkpoint: Path | None = None,
     watch: Watch | None = None,
 ) -> tuple[Scene, list[float]]:
-    """The scene, and each step's loss. A `checkpoint` that exists is resumed, and it is rewritten now and then."""
+    """The scene, and each step's loss. A `checkpoint` that exists is resumed, and it is rewritten now and then.
+
+    A prior may be smaller than its photo.
+    """
     space = Workspace.around(capture.photos, priors)
     photos, priors = list(map(space.photo, capture.photos)), list(map(space.prior, priors))
-    views = [View.of(index, *pair) for index, pair in enumerate(zip(photos, priors, strict=True))]
+    views = list(threaded(lambda i: View.of(i, photos[i], priors[i].like(photos[i])), range(len(photos))))
+    is_dense = len(photos) >= DENSE and settings.densify is not False
+    sources = list(threaded(dense.halved, photos)) if is_dense else photos  # of the seeds and the backdrop
+    priors = list(map(DepthPrior.like, priors, sources))
     degree = default_degree(len(photos)) if settings.sh_degree is None else settings.sh_degree
-    gains = measure_gains(photos, priors) if settings.exposure else np.zeros((len(photos), 3))
+    gains = measure_gains(sources, priors) if settings.exposure else np.zeros((len(photos), 3))
     shown, belief = predictable_part(gains, [p.camera for p in photos]) if degree and len(photos) > 2 else (0, 0)
-    seeder, colour = Seeder(photos, priors, gains), PlainColour(degree)
     exposure = Exposure(gains - shown, EXPOSURE_RATE * settings.exposure * (1 - belief))
-    trainer = Trainer(Table(), colour, exposure, Poses([photo.camera for photo in photos]), settings.seed)
+    trainer = Trainer(Table(), PlainColour(degree), exposure, Poses([p.camera for p in photos]), settings.seed)
+    seeder = (dense.CoarseSeeder if is_dense else Seeder)(sources, priors, gains)
     if not resume(checkpoint, trainer):
         trainer.table = seeder.seed()
         trainer.table.sort()
@@ -64,19 +71,18 @@ def train(
             backdrop=backdrop,
         )
 
+    def restructure() -> None:
+        if is_dense:
+            dense.restructure(trainer.table, settings.prune)
+        else:
+            restructure_still(trainer, views, seeder, settings)
+
     steps = default_steps(len(views)) if settings.steps is None else settings.steps
-    optimise(
-        trainer,
-        views,
-        lambda: restructure_still(trainer, views, seeder, settings),
-        Schedule(steps, len(views), settings.seed),
-        settings,
-        checkpoint,
-        lambda: watch and watch(scene),
-    )
+    schedule = (dense.DenseSchedule if is_dense else Schedule)(steps, len(views), settings.seed)
+    optimise(trainer, views, restructure, schedule, settings, checkpoint, lambda: watch and watch(scene))
     if settings.prune:
         structure.prune(trainer.table)
-    behind = backdrop(photos, priors, exposure.parameters.values + shown) if settings.backdrop else Table()
+    behind = backdrop(sources, priors, exposure.parameters.values + shown) if settings.backdrop else Table()
     if behind.count:
         trainer.table.append(behind.all_rows())
     return scene(behind.count), trainer.losses

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fewsplat.capture.photo import DENSE
+
 RATES = {
     # (at the first step, at the last). Positions move in pixels of the photo that seeded them.
     "means": (0.6, 0.06),
@@ -25,7 +27,8 @@ def decayed(rates: dict[str, tuple[float, float]], done: float) -> dict[str, flo
 
 
 def default_steps(photos: int) -> int:
-    return 30 + 25 * photos
+    """Past two dozen photos, each mostly shows what others do, and gets fewer steps."""
+    return 30 + 25 * photos if photos < DENSE else min(34 * photos, 600 + 9 * photos)
 
 
 def default_degree(photos: int) -> int:

@@ -37,6 +37,8 @@ class Seeder:
     Proposed depth overrules nothing that stands in front of it, and stays out of free space.
     """
 
+    same = SAME
+
     def __init__(self, photos: Sequence[Photo], priors: Sequence[DepthPrior], log_gains: Array) -> None:
         self._photos, self._priors, self._gains = photos, priors, np.exp(log_gains)
         self._free = FreeSpace([photo.camera for photo in photos], list(map(_clear_depth, photos, priors)))
@@ -50,7 +52,7 @@ class Seeder:
             for index in ranked:
                 camera = self._photos[index].camera
                 drawn = drawn_depth(self._rasteriser, table, camera)
-                self._add(table, index, camera, trust, _lacking(priors[index], drawn, trust, SAME[trust]))
+                self._add(table, index, camera, trust, _lacking(priors[index], drawn, trust, self.same[trust]))
         return table
 
     def densify(self, table: Table, index: int, camera: Camera) -> None:

@@ -21,7 +21,7 @@ class TrainSettings:
     depth_loss: bool = True
     """Hold the rendered depth to verified depth."""
     densify: bool | None = None
-    """Add Gaussians where a surface is missing or lacks detail. By default only with motion or lighting."""
+    """Add Gaussians where detail is lacking. By default with many photos, motion or lighting."""
     prune: bool = True
     """Remove Gaussians that keep contradicting verified depth."""
     backdrop: bool = True

@@ -1,7 +1,8 @@
 """Precomputed maps: a folder with one .npy or PNG for each photo."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import product
 from pathlib import Path, PurePosixPath
 
@@ -26,13 +27,22 @@ _SUFFIXES = (".npy", ".png")  # by preference: beside an array, a PNG is its pre
 def load(folder: Path, photos: Sequence[Photo]) -> MonoSource:
     if not any(path.suffix.lower() in _SUFFIXES for path in folder.rglob("*")):
         raise InputError(f"--mono {folder} holds neither maps nor a model; put a.npy or a.png there for a.jpg")
-    if photos and not any(_find(folder, photo) for photo in photos):
+    listing = cache(_listing)
+
+    def find(photo: Photo) -> Path | None:
+        name = PurePosixPath(photo.name)
+        places = dict.fromkeys((child(folder, *name.parent.parts), folder))
+        ways = product(places, _SUFFIXES, (str, folded), (name.stem, name.name))
+        found = (listing(place, suffix, spelling).get(spelling(key)) for place, suffix, spelling, key in ways)
+        return next(filter(None, found), None)
+
+    if photos and not any(map(find, photos)):
         name, stem = photos[0].name, photos[0].stem
         raise InputError(f"--mono {folder} has no map for any photo; name that of {name} {stem}.npy or .png")
     missing: set[str] = set()
 
     def read(photo: Photo) -> MonoMap | None:
-        path = _find(folder, photo)
+        path = find(photo)
         if path is None:
             if photo.name not in missing:
                 missing.add(photo.name)
@@ -47,14 +57,8 @@ def load(folder: Path, photos: Sequence[Photo]) -> MonoSource:
     return read
 
 
-def _find(folder: Path, photo: Photo) -> Path | None:
-    name = PurePosixPath(photo.name)
-    places = dict.fromkeys((child(folder, *name.parent.parts), folder))
-    for place, suffix, spelling in product(places, _SUFFIXES, (str, folded)):
-        for path in files(place, (suffix,)):
-            if spelling(path.stem) in (spelling(name.stem), spelling(name.name)):
-                return path
-    return None
+def _listing(folder: Path, suffix: str, spelling: Callable[[str], str]) -> dict[str, Path]:
+    return {spelling(path.stem): path for path in reversed(files(folder, (suffix,)))}
 
 
 def _read(path: Path) -> Array:

@@ -10,7 +10,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from fewsplat.capture.photo import Photo
+from fewsplat.capture.photo import DENSE, Photo
 from fewsplat.depth.mono import folder, models, network
 from fewsplat.depth.mono.maps import MonoMap, MonoSource
 from fewsplat.runtime.errors import InputError
@@ -47,9 +47,10 @@ def _loaded(name: str) -> MonoSource | None:
 def open_source(name: str | None, photos: Sequence[Photo] = ()) -> MonoSource | None:
     """A model by hub name or folder, a folder of maps, "none", or with None the default if it can be had.
 
+    A dense capture gets no default: the network would take longer than the whole fit.
     A folder of maps is checked against `photos` at once, before any slow work.
     """
-    if name is not None and name.casefold() == "none":
+    if len(photos) >= DENSE if name is None else name.casefold() == "none":
         return None
     if name is not None and not name.strip():
         raise InputError("--mono is empty; give a depth model's hub name or folder, a folder of maps, or none")
