@@ -13,7 +13,9 @@ ROOT = Path(__file__).parents[1]
 
 
 def pip(*arguments):
-    subprocess.run([sys.executable, "-m", "pip", *arguments, "--quiet", "--no-deps"], check=True)
+    """With the setuptools that torch brought, so that no registry is needed."""
+    offline = "--no-deps", "--no-index", "--no-build-isolation", "--disable-pip-version-check"
+    subprocess.run([sys.executable, "-m", "pip", *arguments, "--quiet", *offline], check=True)
 
 
 def files(folder):

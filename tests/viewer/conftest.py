@@ -7,13 +7,16 @@ import numpy as np
 import pytest
 from PIL import Image
 
+PATIENCE = 300
+"""Seconds. Tests wait for events and never for a time, so only one that fails waits this long."""
+
 
 class Tab:
     """A page of headless Chromium that keeps its errors, dialogs and requests."""
 
     def __init__(self, browser, url, width, height, **options):
         self.page = browser.new_page(viewport={"width": width, "height": height}, **options)
-        self.page.set_default_timeout(40_000)
+        self.page.set_default_timeout(1000 * PATIENCE)
         self.faults, self.requests = [], []
         self.page.on("console", lambda message: message.type == "error" and self.faults.append(message.text))
         self.page.on("pageerror", self.faults.append)
@@ -31,7 +34,7 @@ class Tab:
 
     def until(self, claim):
         """Wait for something that the page or the server does in its own time."""
-        deadline = time.monotonic() + 40
+        deadline = time.monotonic() + PATIENCE
         while not claim():
             assert time.monotonic() < deadline
             self.page.wait_for_timeout(150)

@@ -2,7 +2,7 @@
 
 import sys
 from dataclasses import replace
-from urllib.request import urlopen
+from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 import pytest
@@ -38,6 +38,10 @@ def viewer(scene, tmp_path, port):
         yield viewer
 
 
+def says(tab, field, words):
+    tab.until(lambda: words in field.input_value())
+
+
 def test_the_viewer_shows_colour_depth_and_trust_from_each_photo(scene, viewer, open_tab):
     tab = open_view(open_tab, viewer)
     page = tab.page
@@ -56,6 +60,10 @@ def test_the_viewer_shows_colour_depth_and_trust_from_each_photo(scene, viewer, 
     blue_over_orange = [[2, 1, 0], [0, 1, 2]]
     tab.until(lambda: np.argsort(255 - tab.picture()[[60, 340], WIDTH // 2]).tolist() == blue_over_orange)
 
+    (client,), start = viewer.server.get_clients().values(), upright(scene, 1).centre
+    page.mouse.move(200, 300), page.mouse.down(), page.mouse.move(215, 300), page.mouse.up()
+    tab.until(lambda: np.linalg.norm(viewer.camera_of(client).centre - start) > 0.1 * SCALE)
+
     tick(page, "Show cameras")
     page.mouse.move(200, 300), page.mouse.wheel(0, 600)
     tab.until(lambda: (tab.picture().min(axis=2) > 150).sum() > 20)  # their grey outlines
@@ -71,30 +79,34 @@ def test_the_viewer_measures_crops_and_saves_a_path_for_render(scene, viewer, op
     ends, result = np.array([[200, 370], [340, 290]]), page.locator("input:disabled").first
     truth = raycast.cast(upright(splats.scene(3, 48)).resized(WIDTH // 10, HEIGHT // 10))
     points = camera.unproject(ends, SCALE * truth.depth[ends[:, 1] // 10, ends[:, 0] // 10])
-    page.wait_for_timeout(500)
-    for x, y in ends.tolist():
-        page.mouse.click(x, y), page.wait_for_timeout(500)
-    tab.until(result.input_value)
+    for (x, y), prompt in zip(ends.tolist(), ("first", "second"), strict=True):
+        says(tab, result, prompt)
+        page.mouse.click(x, y)
+    says(tab, result, "world units")
     assert float(result.input_value().split()[0]) == pytest.approx(np.linalg.norm(points[0] - points[1]), rel=0.15)
     tick(page, "Click two points")
 
     for folder in "Measure", "Camera path":
         page.get_by_text(folder, exact=True).click()
+    (client,), path = viewer.server.get_clients().values(), page.locator("textarea:disabled")
     page.get_by_role("button", name="Add this view").click()
-    tab.until(page.get_by_role("button", name="Save for render").is_enabled)
-    page.mouse.move(200, 300), page.mouse.down(), page.mouse.move(215, 300), page.mouse.up()
-    (client,) = viewer.server.get_clients().values()
-    tab.until(lambda: np.linalg.norm(viewer.camera_of(client).centre - camera.centre) > 0.1 * SCALE)
+    says(tab, path, "One view")
+    viewer.move(client.camera, scene.shots[1].camera)
+    tab.until(lambda: splats.psnr(tab.picture()[:, 400:], scene.render(upright(scene, 1)).pixels[:, 400:]) > 35)
+    page.get_by_role("button", name="Add this view").click()
+    says(tab, path, "2 views")
     page.get_by_label("Seconds").fill("0.1")
-    page.wait_for_timeout(1000)
-    for button in "Add this view", "Save for render":
-        page.get_by_role("button", name=button).click(), page.wait_for_timeout(300)
-    tab.until(page.locator("textarea:disabled").input_value)
+    says(tab, path, "in 0.1 s")
+    page.get_by_role("button", name="Save for render").click()
+    says(tab, path, "Saved to")
     page.get_by_role("button", name="Clear").click()
+    tab.until(lambda: not path.input_value())
     first, _, last = fewsplat.render(scene, tmp_path / "frames", tmp_path / "camera-paths/1")
     first, last = (np.asarray(Image.open(file)) for file in (first, last))
     assert splats.psnr(first, scene.render(camera).pixels) > 35 > splats.psnr(first, last)
-    shown(tab, last, 30)
+    assert splats.psnr(last, scene.render(upright(scene, 1)).pixels) > 35
+    viewer.move(client.camera, scene.shots[0].camera)
+    shown(tab, first)
 
     for folder in "Camera path", "Crop":
         page.get_by_text(folder, exact=True).click()
@@ -138,7 +150,7 @@ def test_anyones_ply_is_served_on_loopback(tmp_path, port, monkeypatch):
     from fewsplat.viewer.app import Viewer
 
     def look(viewer):
-        with urlopen(viewer.url) as page:
+        with build_opener(ProxyHandler({})).open(viewer.url) as page:
             camera = viewpoints(viewer.painter.scene)[0][0]
             seen.append((viewer.server.get_host(), page.status, viewer.painter.render(camera).alpha.mean() > 0.1))
 
@@ -154,7 +166,7 @@ def test_another_sites_page_cannot_connect(viewer):
     from websockets.sync.client import connect
 
     with pytest.raises(InvalidStatus, match="403"):
-        connect(viewer.url.replace("http", "ws"), origin="http://127.0.0.1.example", proxy=None)
+        connect(viewer.url.replace("http", "ws"), origin="http://127.0.0.1.example", proxy=None, open_timeout=None)
 
 
 def test_a_missing_viser_is_named_with_its_install_command(tmp_path, monkeypatch):

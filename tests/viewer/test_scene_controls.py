@@ -35,7 +35,7 @@ def test_time_and_light_controls_come_with_the_scene_and_change_the_picture(tmp_
         tab.until(lambda: page.get_by_role("slider").get_attribute("aria-valuenow") in "123")
         tick(page, "Play")
         tab.until(lambda: viewer.animation is None)
-        shown(tab, scene.render(camera, viewer.painter.frame).pixels)
+        tab.until(lambda: splats.psnr(tab.picture(), scene.render(camera, viewer.painter.frame).pixels) > 35)
 
         viewer.show(scene := lit(plain), {})
         choose(page, "Light of", "2.png")

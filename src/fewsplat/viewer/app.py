@@ -50,6 +50,8 @@ class Viewer:
         self.folder, self.server = folder, LocalServer(port)
         self.url = f"http://{HOST}:{self.server.get_port()}"
         self._lock, self._wake = threading.RLock(), threading.Event()
+        # A scene has one set of render buffers. Controls do not wait for those, or they would act out of order.
+        self.drawing = threading.Lock()
         self._closed, self._snapshot_time = False, -np.inf
         self._needs: tuple[object, ...] | None = None  # of the scene that the controls were made for
         self._sent: dict[int, tuple[object, ...]] = {}
@@ -112,7 +114,7 @@ class Viewer:
             handle.look_at = position + DISTANCE * self.painter.stage.axes @ camera.rotation[2]
 
     def pick(self, client: viser.ClientHandle, across: float, down: float) -> np.ndarray | None:
-        with self._lock:
+        with self.drawing:
             return self.painter.pick(self.camera_of(client), across, down)
 
     def wait(self) -> None:
@@ -156,10 +158,10 @@ class Viewer:
     def _send(self, client: viser.ClientHandle, sharp: bool) -> tuple[object, ...]:
         """Returns what the client now shows, so that it is not drawn twice."""
         full, before = self.camera_of(client), self._sent.get(client.client_id, ())
-        with self._lock:
-            state = self.painter, full.cam_from_world.tobytes(), full.intrinsics.tobytes()
-            if before[:-1] == state and (before[-1] or not sharp):
-                return before
-            pixels = self.painter.picture(full if sharp else self.camera_of(client, _MOVING))
+        state = (painter := self.painter), full.cam_from_world.tobytes(), full.intrinsics.tobytes()
+        if before[:-1] == state and (before[-1] or not sharp):
+            return before
+        with self.drawing:
+            pixels = painter.picture(full if sharp else self.camera_of(client, _MOVING))
         client.scene.set_background_image(pixels, "jpeg", jpeg_quality=97 if sharp else 80)
         return *state, sharp

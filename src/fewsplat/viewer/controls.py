@@ -105,10 +105,10 @@ def crop(viewer: "Viewer") -> None:
 
     @download.on_click
     def _(event: viser.GuiEvent[Any]) -> None:
-        painter = viewer.painter
-        content = ply.write(
-            Path("cropped.ply"), Scene(painter.still.gaussians[painter.kept], origin=painter.scene.origin)
-        )
+        with viewer.drawing:
+            painter = viewer.painter
+            shown = Scene(painter.still.gaussians[painter.kept], origin=painter.scene.origin)
+        content = ply.write(Path("cropped.ply"), shown)
         if event.client:
             event.client.send_file_download("cropped.ply", b"".join(content), save_immediately=True)
 
@@ -127,7 +127,8 @@ def measure(viewer: "Viewer") -> None:
         scene.add_point_cloud("/measure/ends", marks, _YELLOW, point_size=0.04, precision="float32")
         scene.add_line_segments("/measure/line", marks[None, [0, -1]], _YELLOW, visible=len(points) == 2)
         units = "(scale unknown)" if viewer.painter.scene.solved else "world units"
-        result.value = f"{np.linalg.norm(points[0] - points[-1]):.4g} {units}" if len(points) == 2 else ""
+        distance = f"{np.linalg.norm(points[0] - points[-1]):.4g} {units}"
+        result.value = distance if len(points) == 2 else "Click the second point"
 
     @on.on_update
     def _(_: object) -> None:
@@ -136,6 +137,7 @@ def measure(viewer: "Viewer") -> None:
         scene.add_frame("/measure", show_axes=False).remove()
         if on.value:
             scene.on_click()(clicked)
+            result.value = "Click the first point"
 
 
 def path(viewer: "Viewer") -> None:
@@ -144,20 +146,25 @@ def path(viewer: "Viewer") -> None:
         add, clear = gui.add_button("Add this view"), gui.add_button("Clear")
         seconds = gui.add_number("Seconds", 4.0, min=0.1, max=600.0, step=0.1)
         save = gui.add_button("Save for render", disabled=True)
-        result: Any = gui.add_text("Saved to", "", disabled=True, multiline=True)
+        result: Any = gui.add_text("Path", "", disabled=True, multiline=True)
+
+    @seconds.on_update
+    def describe(_: Any) -> None:
+        result.value = f"{len(keys)} views in {seconds.value:g} s" if len(keys) > 1 else "One view" * len(keys)
+        save.disabled = not keys
 
     @add.on_click
     def _(event: viser.GuiEvent[Any]) -> None:
         if event.client:
             keys.append(viewer.camera_of(event.client, 1280))
             _frustum(viewer, f"/path/{len(keys)}", keys[-1], color=_YELLOW)
-            save.disabled = False
+            describe(event)
 
     @clear.on_click
-    def _(_: object) -> None:
+    def _(_: Any) -> None:
         keys.clear()
         viewer.server.scene.add_frame("/path", show_axes=False).remove()
-        save.disabled = True
+        describe(_)
 
     @save.on_click
     def _(_: object) -> None:
@@ -165,6 +172,6 @@ def path(viewer: "Viewer") -> None:
         folder = next(folder for folder in folders if not folder.exists())
         try:
             write_path(folder, through(keys, seconds.value))
-            result.value = _text(folder)
+            result.value = _text(f"Saved to {folder}")
         except OSError as error:
             result.value = _text(f"Not saved: {error}")
