@@ -14,6 +14,7 @@ from fewsplat.capture.sensor import read_sensor
 from fewsplat.capture.sensor_settings import SensorSettings
 from fewsplat.capture.settings import CaptureSettings
 from fewsplat.depth.mono.maps import MonoMap
+from fewsplat.evaluate.cameras import pair_errors
 from fewsplat.geometry.camera import rigid
 from fewsplat.geometry.rotations import from_axis_angle
 from fewsplat.matching.pair import match_pair
@@ -22,6 +23,8 @@ from fewsplat.matching.sift import FULL, QUICK, SLANTED, Sift
 from fewsplat.poses.locate import locate
 from fewsplat.poses.solve import solve_cameras
 from fewsplat.runtime.errors import InputError
+
+SMALL_STEPS = (0.3, 0.0, 0.1), (0.1, 0.3, -0.2)
 
 
 def never(photo):
@@ -147,9 +150,23 @@ def test_a_camera_that_only_turned_stops():
         solve_cameras(unposed(view, turned(view, "a.png", (0, 0.2, 0)), turned(view, "b.png", (0.1, -0.1, 0.05))))
 
 
-def test_one_turn_on_the_spot_among_moves_is_placed():
+def test_one_turn_on_the_spot_among_moves_is_placed(caplog):
     views = [*scenes.views(), turned(scenes.view(0), "a.png", (0, 0.15, 0))]
     assert rotation_error(solve_cameras(unposed(*views)).photos, views) < 0.2
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("degrees", [0, 4])
+def test_a_turn_during_one_exposure_is_called_uncertain(degrees, caplog):
+    cameras = [scenes.view(0).camera]
+    cameras += [cameras[0].posed(rigid(np.eye(3), np.array(step)) @ cameras[0].cam_from_world) for step in SMALL_STEPS]
+    views = [raycast.cast(camera, name=f"{i}.png") for i, camera in enumerate(cameras)]
+    grid = cameras[0].pixel_centres() - (128, 96)
+    rolled = (grid @ (1, 1j)) * np.exp(1j * np.radians(degrees) * grid[..., 1] / 192) + (127.5 + 95.5j)
+    pixels = cv2.remap(views[1].pixels, np.float32(rolled.real), np.float32(rolled.imag), cv2.INTER_CUBIC)
+    views[1] = replace(views[1], pixels=pixels)
+    solve_cameras(unposed(*(photo(v, camera=v.camera.posed(np.eye(4)), focal_from_exif=True) for v in views)))
+    assert ("is uncertain" in caplog.text) == bool(degrees)
 
 
 @pytest.mark.parametrize("kind", ["disjoint", "flat"])
@@ -277,6 +294,17 @@ def test_a_pose_that_only_a_sensor_settles_is_called_uncertain_without_one(data,
     caplog.clear()
     walk(data, *frames)
     assert "is uncertain" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("frames", "warned"),
+    [((193, 195, 197), True), ((213, 225, 227), True), ((240, 250), True), ((207, 215, 217), False)],
+    ids=["short baselines", "fast pan", "two on a plane", "steady"],
+)
+def test_a_baseline_that_rolling_shutter_bends_is_called_uncertain(data, frames, warned, caplog):
+    found, true = ([each.camera for each in photos] for photos in walk(data, *frames))
+    assert ("is uncertain" in caplog.text) == warned
+    assert warned or pair_errors(true, found).max() < 3
 
 
 def test_a_speck_that_matches_a_whole_wall_ties_nothing(data):

@@ -14,7 +14,7 @@ from fewsplat.poses.tracks import Tracks
 from fewsplat.poses.with_sensor import in_metres
 from fewsplat.runtime.kept import once
 
-_ROUGH = 120, 15_000
+ROUGH = 120, 15_000
 _FINE = 600, 50_000
 """The most sightings adjusted: for each link, and in all."""
 
@@ -28,7 +28,7 @@ def grown(model: Model, tracks: Tracks, seed: int) -> Fit | None:
             fit = after
         else:
             refused |= set(larger.poses) - set(fit.model.poses)
-    return fit and _polished(fit, _ROUGH)
+    return fit and _polished(fit, ROUGH)
 
 
 def finished(fit: Fit) -> Fit:
@@ -36,14 +36,19 @@ def finished(fit: Fit) -> Fit:
 
 
 def _polished(fit: Fit, budget: tuple[int, int]) -> Fit:
-    """Adjusted without the sightings that are plainly wrong, under the lens freedom that suits the rest."""
+    """Adjusted under the lens freedom that suits it."""
 
     def adjusted() -> tuple[Model, Array]:
-        state = with_best_slack(adjust(fit.model, _some(fit.sight.tracks[fit.errors < 3 * FITS], budget), 15))
+        state = with_best_slack(adjust(fit.model, plausible(fit, budget), 15))
         return state.model, state.doubt
 
     model, doubt = once(adjusted, *PARTS)
     return Fit(model, fit.tracks, doubt)
+
+
+def plausible(fit: Fit, budget: tuple[int, int]) -> Tracks:
+    """Some of the sightings that are not plainly wrong."""
+    return _some(fit.sight.tracks[fit.errors < 3 * FITS], budget)
 
 
 def _some(tracks: Tracks, budget: tuple[int, int]) -> Tracks:
@@ -54,7 +59,7 @@ def _settled(model: Model, tracks: Tracks) -> Fit | None:
     """Adjusted, and cut down to the largest group of photos that explained matches hold together."""
     if len(among := tracks.among(model)) < LEAST_SUPPORT:
         return None
-    some = _some(among, _ROUGH)
+    some = _some(among, ROUGH)
     fit = unadjusted(once(lambda: adjust(in_metres(model, some), some, 25).model, *PARTS), tracks)
     if len(held := fit.largest_group()) < 2:
         return None

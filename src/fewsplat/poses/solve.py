@@ -3,8 +3,6 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 
-import numpy as np
-
 from fewsplat.capture.calibrate import with_camera
 from fewsplat.capture.folder import listed
 from fewsplat.capture.photo import Capture, Distortion, Photo
@@ -17,7 +15,7 @@ from fewsplat.poses.resect import LEAST_POINTS
 from fewsplat.poses.rounds import Rounds
 from fewsplat.poses.settings import PoseSettings
 from fewsplat.poses.upright import upright
-from fewsplat.poses.verdict import unknown, unsure
+from fewsplat.poses.verdict import unknown, unsteady, unsure
 from fewsplat.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -61,11 +59,13 @@ def solve_cameras(
         )
     if lost := sorted(set(everyone) - set(held)):
         log.warning("Left out %s: too little in common with the other photos to find a camera", names(lost))
-    if shaky := sorted(set(held) & set(np.flatnonzero(unsure(rounds.fits, rounds.graph.pairs)))):
+    final = finished(unadjusted(best.model.only(held), best.tracks))
+    doubtful = unsure(rounds.fits, rounds.graph.pairs) | unsteady(final)
+    if shaky := [i for i in held if doubtful[i]]:
         log.warning(
             "The camera of %s is uncertain, by several degrees or more; add a photo from higher or lower", names(shaky)
         )
-    return _posed(photos, finished(unadjusted(best.model.only(held), best.tracks)))
+    return _posed(photos, final)
 
 
 def _distinct(photos: Sequence[Photo]) -> list[Photo]:
