@@ -59,16 +59,15 @@ def test_photos_that_do_not_overlap_stop():
         estimate([turned(left, 35, "a"), turned(right, -35, "b")])
 
 
-@pytest.mark.parametrize(
-    ("pose", "cause"),
-    [
-        (lambda camera: camera.world_from_cam, "camera-to-world"),
-        (lambda camera: np.diag([1, -1, -1, 1]) @ camera.cam_from_world, "y and z"),
-    ],
-)
-def test_poses_in_the_wrong_convention_stop(pose, cause):
-    with pytest.raises(InputError, match=f"cameras disagree with the photos.*{cause}"):
-        estimate([replace(view, camera=view.camera.posed(pose(view.camera))) for view in raycast.views(3)])
+@pytest.mark.parametrize("mistake", [np.linalg.inv, lambda pose: np.diag([1, -1, -1, 1]) @ pose])
+def test_poses_in_the_wrong_convention_do_not_pass_in_silence(mistake, caplog):
+    """`check_cameras` names the convention. Stereo by itself must still point at the cameras."""
+    try:
+        estimate([replace(v, camera=v.camera.posed(mistake(v.camera.cam_from_world))) for v in raycast.views(3)])
+        said = caplog.text
+    except InputError as error:
+        said = str(error)
+    assert "the cameras" in said
 
 
 @pytest.mark.parametrize(("spoil", "cause"), [(grey, "no texture"), (unrelated, "nothing matches")])

@@ -22,7 +22,7 @@ def estimate_priors(capture: Capture, settings: DepthSettings = _DEFAULTS, halve
     while True:
         photos = faults.fit_for_matching(photos)
         pyramid = Pyramid(photos, seed).solve(faults.JUDGED_AT)
-        matched = faults.matched(photos, pyramid, seed)
+        matched = faults.matched(photos, pyramid)
         if len(matched) == len(photos):
             break
         photos = matched

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import compress
 
 import cv2
@@ -40,14 +39,12 @@ def fit_for_matching(photos: Sequence[Photo]) -> list[Photo]:
     )
 
 
-def matched(photos: Sequence[Photo], pyramid: Pyramid, seed: int) -> list[Photo]:
+def matched(photos: Sequence[Photo], pyramid: Pyramid) -> list[Photo]:
     """The photos of `pyramid` that other photos confirm."""
     confirmed, aligned = _shares(pyramid)
     failed = confirmed < np.clip(confirmed.max() / 20, _NONE, _LITTLE / 2)
     if not failed.all():  # a photo close to its partners may be in line with them, yet measure nothing
         failed &= aligned < _PLENTY
-    if failed.any() or confirmed.mean() < _PLENTY:
-        _refuse_other_conventions(photos[:4], float(aligned[:4].mean()), seed)
     kept = _without(
         photos, {photos[i]: _STILL if aligned[i] > _PLENTY else _APART for i in np.flatnonzero(failed).tolist()}
     )
@@ -74,24 +71,6 @@ def _shares(pyramid: Pyramid) -> Array:
         broad = broadly_matched(pyramid.level, plan.at(pyramid.level), q, window=21)
         shares.append(np.array([(broad & pyramid.verified(view)).sum(), broad.sum()]) / max((q > 0).sum(), 1))
     return np.transpose(shares)
-
-
-def _refuse_other_conventions(photos: Sequence[Photo], share: float, seed: int) -> None:
-    """Poses in the wrong convention can match a little. The right ones then match far more."""
-    conventions = {
-        "camera-to-world where world-to-camera is expected, or the reverse": lambda camera: camera.world_from_cam,
-        "with their y and z axes negated": lambda camera: np.diag([1, -1, -1, 1]) @ camera.cam_from_world,
-    }
-    shares = {}
-    for fault, pose in conventions.items():
-        other = [replace(photo, camera=photo.camera.posed(pose(photo.camera))) for photo in photos]
-        shares[fault] = _shares(Pyramid(other, seed).solve(COARSEST))[0].mean() if all(elsewhere(other)) else 0
-    likeliest = max(shares, key=shares.__getitem__)
-    if shares[likeliest] > 2 * share + 0.05:
-        raise InputError(
-            f"{_names(photos)}: the cameras disagree with the photos, and seem to be stored {likeliest}; "
-            "correct them, or use --unposed"
-        )
 
 
 def _without(photos: Sequence[Photo], causes: dict[Photo, str]) -> list[Photo]:
