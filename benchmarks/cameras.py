@@ -1,6 +1,6 @@
 """Cameras from unposed photos, beside pycolmap: `python benchmarks/cameras.py DATA`.
 
-DATA holds static/<scene> folders with reference cameras, and mono/<pair> folders with matches and depth.
+DATA holds static/<scene> and rgbd/hololens with reference cameras, and mono/<pair> with matches and depth.
 """
 
 import logging
@@ -24,6 +24,7 @@ from PIL import Image
 from fewsplat.capture.lens import colmap
 from fewsplat.capture.load import load_capture
 from fewsplat.capture.settings import CaptureSettings
+from fewsplat.evaluate.cameras import focal_errors, pair_errors
 from fewsplat.geometry.camera import Camera, rigid
 from fewsplat.poses.madpose import madpose, observed
 from fewsplat.poses.model import unplaced
@@ -42,13 +43,13 @@ WIDEST = 60
 """Degrees between view directions. A triplet is drawn only if two of its three pairs are within this."""
 
 Names = tuple[str, ...]
-Row = Literal["triplets", "splits", "depth", "whole", "timing"]
+Row = Literal["triplets", "splits", "walks", "depth", "whole", "timing"]
 
 
 @dataclass(frozen=True)
 class Result:
     cameras: dict[str, Camera]
-    warned: bool = False
+    warned: bool = False  # of a camera that it kept
 
 
 def ours(scene: Path, sets: Sequence[Names]) -> Iterator[Result]:
@@ -58,7 +59,9 @@ def ours(scene: Path, sets: Sequence[Names]) -> Iterator[Result]:
                 photos = solve_cameras(load_capture(scene, CaptureSettings(names, unposed=True))).photos
             except InputError:
                 photos = ()
-            yield Result({photo.name: photo.camera for photo in photos}, bool(said))
+            yield Result(
+                {photo.name: photo.camera for photo in photos}, any("is uncertain" in each.msg for each in said)
+            )
 
 
 def peer(scene: Path, sets: Sequence[Names], relaxed: bool) -> Iterator[Result]:
@@ -115,15 +118,21 @@ def reference(scene: Path) -> dict[str, Camera]:
     return {photo.name: photo.camera for photo in load_capture(scene, CaptureSettings()).photos}
 
 
-def errors(scene: Path, cameras: dict[str, Camera]) -> tuple[float, float]:
-    """The largest relative rotation error in degrees, and the largest focal error in per cent."""
-    true = reference(scene)
-    turns = [
-        degrees_between(cameras[a].rotation @ cameras[b].rotation.T, true[a].rotation @ true[b].rotation.T)
-        for a, b in combinations(cameras, 2)
-    ]
-    focals = [abs(c.fx / c.width * true[name].width / true[name].fx - 1) for name, c in cameras.items()]
-    return max(turns, default=np.nan), 100 * max(focals, default=np.nan)
+def errors(true: dict[str, Camera], cameras: dict[str, Camera]) -> tuple[float, float, float]:
+    """The largest errors: of relative rotation and baseline direction in degrees, and of focal length in per cent."""
+    if len(cameras) < 2:
+        return np.nan, np.nan, np.nan
+    both = [true[name] for name in cameras], list(cameras.values())
+    return *pair_errors(*both).max(axis=1), focal_errors(*both).max()
+
+
+def judged(scene: Path, solver: str, sets: Sequence[Names]) -> np.ndarray:
+    """For each set: the error of rotation, the larger of that and direction's, whether warned, whether all placed."""
+    rows = []
+    for names, result in zip(sets, SOLVERS[solver](scene, sets), strict=True):
+        turn, direction, _ = errors(reference(scene), result.cameras)
+        rows.append((turn, max(turn, direction), result.warned, len(result.cameras) == len(names)))
+    return np.array(rows)
 
 
 def draw(scene: Path, count: int, seed: int) -> list[Names]:
@@ -137,28 +146,40 @@ def draw(scene: Path, count: int, seed: int) -> list[Names]:
 
 
 def triplets(data: Path, solvers: Sequence[str], scenes: Sequence[str], count: int, seed: int) -> None:
-    _head(f"Failures of {count} triplets a scene", *scenes, "all", "over 10° and no warning", "median error")
+    _head(f"Failures of {count} triplets a scene", *scenes, "all", "warned", "over 10° and no warning", "median error")
     for solver in solvers:
-        failures, silent, solved = [], 0, []
-        for scene in (data / "static" / name for name in scenes):
-            results = list(SOLVERS[solver](scene, draw(scene, count, seed)))
-            turns = [errors(scene, result.cameras)[0] for result in results]
-            whole = [turn if len(r.cameras) == 3 else np.inf for r, turn in zip(results, turns, strict=True)]
-            silent += sum(turn > 10 and not r.warned for r, turn in zip(results, turns, strict=True))
-            failures.append(sum(turn > 2 for turn in whole))
-            solved += whole
-        _row(solver, *failures, sum(failures), silent, f"{np.median(solved):.2f}°")
+        folders = (data / "static" / name for name in scenes)
+        turn, pose, warned, placed = np.array([judged(each, solver, draw(each, count, seed)) for each in folders]).T
+        turn = np.where(placed, turn, np.inf)
+        counts = (np.count_nonzero(each) for each in (turn > 2, warned, (pose > 10) & (warned == 0)))
+        _row(solver, *(turn > 2).sum(axis=0), *counts, f"{np.median(turn):.2f}°")
+
+
+def walks(data: Path, count: int, seed: int) -> None:
+    """Three or four frames, up to six apart, from a head-worn camera that pans fast over a plain room."""
+    scene, rng = data / "rgbd/hololens", np.random.default_rng(seed)
+    names = list(reference(scene))
+    offsets = (np.cumsum([0, *rng.integers(1, 7, 2 + n % 2)]) for n in range(count))
+    sets = [tuple(names[i] for i in each + rng.integers(len(names) - each[-1])) for each in offsets]
+    _, pose, warned, _ = judged(scene, "fewsplat", sets).T
+    _head(f"Pose error of {count} walks", "under 2°", "2° to 5°", "5° to 10°", "over 10°")
+    for label, chosen in ("warned", warned == 1), ("not warned", warned == 0):
+        _row(label, *np.histogram(pose[chosen], (0, 2, 5, 10, 180))[0])
 
 
 def splits(data: Path, solvers: Sequence[str]) -> None:
-    _head("Rotation and focal error", *SPLITS)
-    for solver in solvers:
+    def row(label: str, solver: str, truth: Callable[[Path], dict[str, Camera]]) -> None:
         cells = []
         for name, views in SPLITS.items():
             (result,) = SOLVERS[solver](data / "static" / name, [views])
-            turn, focal = errors(data / "static" / name, result.cameras)
+            turn, _, focal = errors(truth(data / "static" / name), result.cameras)
             cells.append(f"{turn:.2f}°, {focal:.1f}%" if len(result.cameras) == 3 else "failed")
-        _row(solver, *cells)
+        _row(label, *cells)
+
+    _head("Rotation and focal error", *SPLITS)
+    for solver in solvers:
+        row(solver, solver, reference)
+    row("fewsplat, against its cameras from all photos", "fewsplat", lambda scene: next(ours(scene, [()])).cameras)
 
 
 def timing(data: Path, solvers: Sequence[str]) -> None:
@@ -209,12 +230,13 @@ def _pair_error(solver, cameras: tuple[Camera, Camera], depths: list, matches: n
 
 
 def whole(data: Path) -> None:
-    _head("Whole inputs", "placed", "processor seconds")
+    _head("Whole inputs", "placed", "warnings", "processor seconds")
     for path in "phone_photos/images", "apple_video/apple.mp4":
         capture, start = load_capture(data / "static" / path, CaptureSettings()), time.process_time()
-        photos = solve_cameras(capture).photos
+        with _warnings() as said:
+            photos = solve_cameras(capture).photos
         placed = f"{len(photos)} of {len(capture.photos)}, {photos[0].stem} to {photos[-1].stem}"
-        _row(path, placed, f"{time.process_time() - start:.1f}")
+        _row(path, placed, len(said), f"{time.process_time() - start:.1f}")
 
 
 def _head(*cells: object) -> None:
@@ -230,7 +252,7 @@ def _row(*cells: object) -> None:
 def main(
     data: Path,
     /,
-    rows: tuple[Row, ...] = ("triplets", "splits", "depth", "whole", "timing"),
+    rows: tuple[Row, ...] = ("triplets", "splits", "walks", "depth", "whole", "timing"),
     scenes: tuple[str, ...] = SCENES,
     count: int = 10,
     seed: int = 0,
@@ -242,7 +264,7 @@ def main(
         data: The folder of test data.
         rows: The tables to print; `--rows timing` gives only the times.
         scenes: The scenes that triplets are drawn from.
-        count: Triplets for each scene.
+        count: Triplets for each scene, and a quarter of the walks.
         seed: Seed of the draw.
         peers: Whether to run pycolmap too.
     """
@@ -251,6 +273,7 @@ def main(
     tables: dict[Row, Callable[[], None]] = {
         "triplets": lambda: triplets(data, solvers, scenes, count, seed),
         "splits": lambda: splits(data, solvers),
+        "walks": lambda: walks(data, 4 * count, seed),
         "depth": lambda: depth(data),
         "whole": lambda: whole(data),
         "timing": lambda: timing(data, solvers),
