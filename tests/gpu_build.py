@@ -62,7 +62,25 @@ def depth():
     refine(photos, priors, [[1], [0]], np.array([[[0, 9, 9], [1, 9, 9]]]))
 
 
-WORKLOADS = [rasterising, training, depth]
+def lighting():
+    import raycast_sun
+
+    from fewsplat.scene.lighting.shadows import Shadows
+    from fewsplat.train.lighting import fit, outdoor, seed
+    from fewsplat.train.schedule import Schedule, decayed
+    from fewsplat.train.settings import TrainSettings
+    from fewsplat.train.view import View
+
+    with device.using("cpu"):
+        inputs = *raycast_sun.exact(raycast_sun.views(2, 30, 22)), TrainSettings(lighting="outdoor")
+        _, collection, model, trainer = fit.prepare(*inputs)
+        trainer.table = table = seed.LitSeeder(collection, model).seed()
+    Shadows(outdoor.shapes(table), table.count)(collection.compass.up, table["means"], table["normal"])
+    trainer.step(View.of(0, collection.photos[0]), Schedule(1, 2, 0).rates(0) | decayed(model.rates, 0), 0.05)
+    trainer.settle()
+
+
+WORKLOADS = [rasterising, training, depth, lighting]
 
 
 def every_kernel():

@@ -10,6 +10,7 @@ import numpy as np
 import raycast
 from raycast import FLOOR
 
+from fewsplat.depth.prior import VERIFIED, DepthPrior
 from fewsplat.geometry.camera import Camera
 from fewsplat.scene.lighting.shading import DIRECTION
 
@@ -49,8 +50,11 @@ def daylight(azimuth, elevation, seed=0):
 
 
 @cache
-def views(count=12, width=200, height=150, people=False, one_light=False):
-    """Views on an arc of 50 degrees, each under its own sun. With `people`, every third has passers-by."""
+def views(count=12, width=200, height=150, people=False, one_light=False, crowd=0, paint=None):
+    """Views on an arc of 50 degrees, each under its own sun. With `people`, every third has passers-by.
+
+    With `crowd`, all have that many. With `paint`, the building has that one colour, but for two signs.
+    """
     rng = np.random.default_rng(3)
     azimuths, elevations = (rng.permutation(np.linspace(*ends, count)) for ends in ((-70, 70), (18, 58)))
     lights = [daylight(*angles, seed) for seed, angles in enumerate(zip(azimuths, elevations, strict=True))]
@@ -59,17 +63,23 @@ def views(count=12, width=200, height=150, people=False, one_light=False):
             raycast.arc_camera(degrees, width, height),
             lights[0 if one_light else i],
             f"{i}.png",
-            _crowd(i) if people and i % 3 == 1 else (),
+            _crowd(i, 3 if people and i % 3 == 1 else crowd),
+            paint,
         )
         for i, degrees in enumerate(np.linspace(-25, 25, count))
     ]
 
 
-def cast(camera: Camera, light, name="view.png", crowd=()):
+def exact(views):
+    """A capture, and its true depth as priors."""
+    return raycast.capture(views), [DepthPrior(v.depth, np.uint8(VERIFIED * (v.depth > 0)), v.normal) for v in views]
+
+
+def cast(camera: Camera, light, name="view.png", crowd=(), paint=None):
     """What `camera` sees, antialiased. Passers-by cast shadows too."""
     centres, colour, reflectance = camera.pixel_centres(), 0, 0
     for offset in ((-0.375, -0.125), (0.125, -0.375), (0.375, 0.125), (-0.125, 0.375)):
-        depth, normal, shape, albedo, lit, rays = _look(camera, centres + offset, light, crowd)
+        depth, normal, shape, albedo, lit, rays = _look(camera, centres + offset, light, crowd, paint)
         shading = (lit * (normal @ light.direction))[..., None] * light.sun
         shading += (1 + 0.4 * normal @ UP)[..., None] * light.sky
         heavens = light.sky * (2.2 - 2 * (rays @ UP).clip(0, 0.5))[..., None]
@@ -86,19 +96,23 @@ def srgb(linear):
     return np.where(linear > 0.0031308, 1.055 * linear ** (1 / 2.4) - 0.055, 12.92 * linear)
 
 
-def _crowd(seed):
-    """Three people, each a box of one colour."""
+def _crowd(seed, count):
+    """People, each a box of one colour."""
     rng = np.random.default_rng([seed, 11])
-    feet = np.stack([rng.uniform(-1.2, 1.2, 3), np.full(3, FLOOR), rng.uniform(-1.3, -0.5, 3)], axis=1)
+    feet = np.stack([rng.uniform(-1.2, 1.2, count), np.full(count, FLOOR), rng.uniform(-1.3, -0.5, count)], axis=1)
     return [(f - (0.12, 0.85, 0.08), f + np.array([0.12, 0, 0.08]), rng.uniform(0.1, 0.9, 3) ** 2) for f in feet]
 
 
-def _look(camera, pixels, light, crowd):
+def _look(camera, pixels, light, crowd, paint=None):
     rays = camera.unproject(pixels, np.ones(pixels.shape[:-1])) - camera.centre
     depth, normal, shape = _trace(np.broadcast_to(camera.centre, rays.shape), rays, crowd)
     points = camera.centre + rays * depth[..., None]
     blocked = _trace(points + 1e-4 * normal, np.broadcast_to(light.direction, rays.shape), crowd)[0] > 0
     albedo = 0.8 * raycast._shade(points, 0 * normal, shape % 4, 0) ** 1.5
+    if paint:
+        albedo[(shape == 1) & ((np.abs(np.abs(points[..., 0]) - 2.1) > 0.2) | (np.abs(points[..., 1] + 0.5) > 0.2))] = (
+            paint
+        )
     for index, (*_, colour) in enumerate(crowd):
         albedo[shape == len(BOXES) + 1 + index] = colour
     return depth, normal, shape, albedo, ~blocked & (normal @ light.direction > 0), rays

@@ -4,19 +4,14 @@ import numpy as np
 import pytest
 import raycast
 import raycast_sun
+from raycast_sun import exact
 
 from fewsplat.depth.estimate import stereo_priors
-from fewsplat.depth.prior import VERIFIED, DepthPrior
 from fewsplat.train import loop
 from fewsplat.train.lighting.fit import train_lit
 from fewsplat.train.settings import TrainSettings
 
 OUTDOOR = TrainSettings(lighting="outdoor")
-
-
-def exact(views):
-    priors = [DepthPrior(v.depth, np.uint8(VERIFIED * (v.depth > 0)), v.normal) for v in views]
-    return raycast.capture(views), priors
 
 
 @pytest.fixture(scope="module")

@@ -4,12 +4,12 @@ import numpy as np
 
 from fewsplat.geometry.arrays import Array
 from fewsplat.kernels.compiler import inline, kernel
-from fewsplat.kernels.lanes import Lanes, floats, maximum, minimum, total, where
+from fewsplat.kernels.lanes import LANES, total
 from fewsplat.kernels.memory import load, stack, store, zeros
 from fewsplat.kernels.threads import jobs, run
-from fewsplat.kernels.vectors import Vector, dot, mix, scaled
-from fewsplat.raster.cpu.layout import broadcast, chunk_range, row, set_row, vector
+from fewsplat.raster.cpu.layout import chunk_range, set_row, vector
 from fewsplat.raster.cpu.rasteriser import chunks
+from fewsplat.scene.lighting.formulas import Surface, light_values, shaded, shaded_backward
 
 # A surface's channels: reflectance in sRGB's coding, the normal, the share of the sky that reaches it, how
 # far it is clutter (a blur that stands in for crowds), and the share of the sun that reaches it.
@@ -18,7 +18,7 @@ NORMAL, OPENNESS, CLUTTER, VISIBILITY, CHANNELS = 3, 6, 7, 8, 9
 # photo's black level, how much brighter its clutter is, and the unit direction to the sun.
 SUN, SKY, LEAN, BLACK, TINT, DIRECTION = (slice(start, start + 3) for start in range(0, 18, 3))
 VALUES = 18
-_SUN, _SKY, _LEAN, _BLACK, _TINT, _DIRECTION = range(0, VALUES, 3)
+_SUMS = VALUES * LANES
 
 
 def to_linear(coded: Array) -> Array:
@@ -30,79 +30,34 @@ def to_srgb(linear: Array) -> Array:
 
 
 @inline
-def _decoded(coded: Lanes) -> tuple[Lanes, Lanes]:
-    """`to_linear` and its slope."""
-    base = (maximum(coded, 0.0) + 0.055) * (1 / 1.055)
-    power, curved = (1.4 * base.log2()).exp2(), coded > 0.04045
-    return where(curved, power * base, coded * (1 / 12.92)), where(curved, power * (2.4 / 1.055), 1 / 12.92)
-
-
-@inline
-def _coded(linear: Lanes) -> tuple[Lanes, Lanes]:
-    """`to_srgb` and its slope."""
-    base, curved = maximum(linear, 0.003), linear > 0.0031308
-    power = 1.055 * (base.log2() * (1 / 2.4)).exp2()
-    return where(curved, power - 0.055, 12.92 * linear), where(curved, power / (2.4 * base), 12.92)
-
-
-@inline
-def _facing(surface: Array, i: int, light: Array) -> tuple[Vector, Lanes, Lanes, Lanes]:
-    """The unit normal, one over its length before, and how squarely it faces the sun and the sky."""
-    normal = vector(surface[NORMAL:], i)
-    inverse = 1.0 / (dot(normal, normal) + 1e-4).sqrt()
-    normal = scaled(inverse, normal)
-    to_sun = maximum(dot(normal, broadcast(light, _DIRECTION)), 0.0)
-    return normal, inverse, to_sun, 1.0 + dot(normal, broadcast(light, _LEAN))
+def _surface(planes: Array, i: int) -> Surface:
+    return vector(planes, i), vector(planes[NORMAL:], i), vector(planes[OPENNESS:], i)
 
 
 @kernel
 def _shade(queue: Array, surface: Array, light: Array, colour: Array) -> None:
     for job in jobs(queue):
         for i in chunk_range(job, surface.shape[1]):
-            to_sun, to_sky = _facing(surface, i, light)[2:]
-            sun, sky = row(surface, VISIBILITY, i) * to_sun, row(surface, OPENNESS, i) * to_sky
-            for c in range(3):
-                linear = _decoded(row(surface, c, i))[0] * (sun * light[_SUN + c] + sky * light[_SKY + c])
-                linear *= 1.0 + row(surface, CLUTTER, i) * light[_TINT + c]
-                set_row(colour, c, i, minimum(_coded(linear)[0] + light[_BLACK + c], 1.0))
+            for c, value in enumerate(shaded(_surface(surface, i), light_values(light))):
+                set_row(colour, c, i, value)
 
 
 @kernel
 def _shade_backward(
     queue: Array, surface: Array, light: Array, d_colour: Array, d_surface: Array, d_light: Array
 ) -> None:
-    sums = stack(np.float32, 512)
+    sums = stack(np.float32, _SUMS)
     for job in jobs(queue):
         for k in range(VALUES):
-            store(sums, 16 * k, 0.0)
+            store(sums, LANES * k, 0.0)
         for i in chunk_range(job, surface.shape[1]):
-            normal, inverse, to_sun, to_sky = _facing(surface, i, light)
-            visibility, openness = row(surface, VISIBILITY, i), row(surface, OPENNESS, i)
-            clutter = row(surface, CLUTTER, i)
-            sun, sky, d_sun, d_sky = visibility * to_sun, openness * to_sky, floats(0.0), floats(0.0)
-            for c in range(3):
-                reflectance, slope = _decoded(row(surface, c, i))
-                shading, d_coded = sun * light[_SUN + c] + sky * light[_SKY + c], row(d_colour, c, i)
-                # The gradient passes the clip at white, or a surface that overshot could never come back.
-                tint = 1.0 + clutter * light[_TINT + c]
-                d_tinted = d_coded * _coded(reflectance * shading * tint)[1]
-                d_linear, d_tint = d_tinted * tint, d_tinted * reflectance * shading * clutter
-                set_row(d_surface, c, i, d_linear * shading * slope)
-                d_shading = d_linear * reflectance
-                d_sun, d_sky = d_sun + d_shading * light[_SUN + c], d_sky + d_shading * light[_SKY + c]
-                for k, part in ((_SUN, d_shading * sun), (_SKY, d_shading * sky), (_BLACK, d_coded), (_TINT, d_tint)):
-                    store(sums, 16 * (k + c), load(sums, 16 * (k + c)) + part)
-            set_row(d_surface, VISIBILITY, i, d_sun * to_sun)
-            set_row(d_surface, CLUTTER, i, floats(0.0))
-            set_row(d_surface, OPENNESS, i, d_sky * to_sky)
-            d_sun, d_sky = (to_sun > 0.0) * (d_sun * visibility), d_sky * openness
-            d_unit = mix(d_sun, broadcast(light, _DIRECTION), d_sky, broadcast(light, _LEAN))
-            d_normal = mix(inverse, d_unit, -inverse * dot(d_unit, normal), normal)
-            for c in range(3):
-                set_row(d_surface, NORMAL + c, i, d_normal[c])
-                store(sums, 16 * (_LEAN + c), load(sums, 16 * (_LEAN + c)) + d_sky * normal[c])
+            d_channels, d_values = shaded_backward(_surface(surface, i), light_values(light), vector(d_colour, i))
+            for k, value in enumerate(d_channels):
+                set_row(d_surface, k, i, value)
+            for k, value in enumerate(d_values):
+                store(sums, LANES * k, load(sums, LANES * k) + value)
         for k in range(VALUES):
-            d_light[job, k] = total(load(sums, 16 * k))
+            d_light[job, k] = total(load(sums, LANES * k))
 
 
 def shade(surface: Array, light: Array) -> Array:

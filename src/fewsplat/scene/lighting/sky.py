@@ -92,7 +92,9 @@ def fit_sky(photo: Photo, is_sky: Array, compass: Compass) -> Array:
     x, y = (np.rint(part).astype(int).ravel() for part in compass.cells(rays))
     values = np.dstack([pixels / np.float32(255), np.ones(is_sky.shape, np.float32)]) * is_sky[..., None]
     sums = np.zeros((ROWS, COLUMNS, 4))
-    np.add.at(sums, (y, x % COLUMNS), cv2.resize(values, rays.shape[1::-1], interpolation=3).reshape(-1, 4))
+    np.add.at(
+        sums, (y, x % COLUMNS), cv2.resize(values, rays.shape[1::-1], interpolation=cv2.INTER_AREA).reshape(-1, 4)
+    )
     sums /= max(sums[..., 3].max(), 1e-9)
     ground = pixels[is_rest].mean(axis=0) / 255 if is_rest.any() else np.full(3, 0.4)
     whole = sums.sum(axis=(0, 1))

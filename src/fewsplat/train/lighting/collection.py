@@ -12,7 +12,7 @@ from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.lookup import neighbours, sightings
 from fewsplat.scene.lighting.sky import HORIZON, Compass, fit_sky
 from fewsplat.train.exposure import measure_gains
-from fewsplat.train.lighting.skyline import find_sky
+from fewsplat.train.lighting.skyline import find_skies
 
 GAP = 0.04  # of a photo's long side: the widest hole in verified depth that keeps its detail
 BLUR = 0.05  # and the reach of the blur in wider ones
@@ -23,7 +23,7 @@ class Collection:
 
     def __init__(self, photos: Sequence[Photo], priors: Sequence[DepthPrior]) -> None:
         compass = Compass.of([photo.camera for photo in photos])
-        self.skies = [find_sky(p, d.trust == VERIFIED, compass) for p, d in zip(photos, priors, strict=True)]
+        self.skies = find_skies(photos, priors, compass)
         pairs = list(zip(photos, self.skies, strict=True))
         self.compass = replace(compass, skyline=min(compass.lowest(sky, photo.camera) for photo, sky in pairs))
         self.surfaces = [~sky if photo.mask is None else ~sky & photo.mask for photo, sky in pairs]
@@ -66,15 +66,6 @@ class Collection:
             )
             touches |= (z > 0) & (gap * z < radii * photo.camera.fx) & sky.any()
         return touches
-
-    def sky_votes(self, points: Array) -> tuple[Array, Array]:
-        """For each of (N, 3) points, how many photos have sky there, and how many have it in frame."""
-        votes = np.zeros((2, len(points)), np.int32)
-        for photo, sky in zip(self.photos, self.skies, strict=True):
-            inside, at, _ = sightings(photo.camera, points)
-            votes[0, inside] += cv2.erode(sky.view(np.uint8), np.ones((3, 3), np.uint8))[at]
-            votes[1, inside] += 1
-        return votes[0], votes[1]
 
 
 def _verified_points(photo: Photo, prior: DepthPrior) -> Array:

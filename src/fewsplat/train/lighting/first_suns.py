@@ -12,12 +12,13 @@ from fewsplat.train.lighting import solve
 
 THRIFT = 0.3  # a sun that all photos share explains nothing, so of equal answers the overcast one wins
 FAR = 0.8  # an error in log brightness beyond this is a passer-by, or a wrong surface
+_STRENGTHS = np.array([0.02, 0.5, 1.2, 2.2, 3.6, 6], np.float32)  # of a sun, over the sky
 _STARTS, _SWEEPS = 10, 5
 
 
 def first_suns(colours: Array, seen: Array, surface: Array, cast: Array, up: Array) -> tuple[Array, Array, Array]:
     """For each photo: a row of `cast`, its sun's strength over its sky's, and (3,) its sky's colour."""
-    shading, often = solve.log_shadings(cast), seen.sum(axis=0)
+    shading, often = solve.log_shadings(cast, _STRENGTHS), seen.sum(axis=0)
     photos = np.flatnonzero(seen.sum(axis=1) >= solve.FEWEST).tolist()
     grey, bases = np.zeros(seen.shape, np.float32), np.zeros((len(seen), 2, seen.shape[1]), np.float32)
     for photo in photos:
@@ -47,10 +48,10 @@ def first_suns(colours: Array, seen: Array, surface: Array, cast: Array, up: Arr
 
     # Suns behind the scene light nothing that the photos see, and make poor starts.
     bright = np.flatnonzero(cast.mean(axis=1) >= np.quantile(cast.mean(axis=1), 0.6))
-    starts = [0, *(len(cast) * (len(solve.STRENGTHS) - 2) + bright[:: len(bright) // _STARTS + 1])]
+    starts = [0, *(len(cast) * (len(_STRENGTHS) - 2) + bright[:: len(bright) // _STARTS + 1])]
     _, chosen, own = min(map(settle, starts), key=lambda found: found[0])
     sums = np.einsum("pcm,pm->pc", colours, seen), np.sum(seen * np.exp(own + shading[chosen]), axis=1)
     levels = (sums[0] + 1e-3) / (sums[1][:, None] + 1e-2)
     # Light and reflectance could trade any tint too: the typical light is taken to be white.
     balance = np.median(levels / levels.mean(axis=1, keepdims=True), axis=0)
-    return chosen % len(cast), solve.STRENGTHS[chosen // len(cast)], levels / balance
+    return chosen % len(cast), _STRENGTHS[chosen // len(cast)], levels / balance

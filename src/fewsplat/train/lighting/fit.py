@@ -9,6 +9,7 @@ import numpy as np
 
 from fewsplat.capture.photo import Capture
 from fewsplat.depth.prior import DepthPrior
+from fewsplat.kernels import device
 from fewsplat.scene.lighting.light import Lighting
 from fewsplat.scene.lighting.shading import shadings
 from fewsplat.scene.scene import Scene
@@ -64,6 +65,10 @@ def train_lit(
     watch: Watch | None = None,
 ) -> tuple[Scene, list[float]]:
     """As `train`, for the model that `settings.lighting` names."""
+    if settings.lighting == "unconstrained" and device.current() != "cpu":
+        log.warning("--lighting unconstrained is only a baseline, and trains on the CPU")
+        with device.using("cpu"):
+            return train_lit(capture, priors, settings, checkpoint, watch)
     space, collection, model, trainer = prepare(capture, priors, settings)
     photos, seeder = collection.photos, LitSeeder(collection, model)
     views = [View.of(index, *pair) for index, pair in enumerate(zip(photos, collection.priors, strict=True))]
@@ -80,6 +85,9 @@ def train_lit(
         unlit = Scene(shapes, shots, space.offset, space.unit, backdrop=table.count - solid, lighting=lighting)
         return replace(unlit.baked(), lighting=lighting)
 
+    def restructure() -> None:
+        restructure_still(trainer, views, seeder, replace(settings, densify=settings.densify is not False))
+
     def stepped() -> None:
         taken = len(trainer.losses)
         model.rate = schedule.rates(taken)["lights"]
@@ -89,15 +97,7 @@ def train_lit(
             watch(scene)
 
     model.rate = schedule.rates(len(trainer.losses))["lights"] if steps else 0
-    optimise(
-        trainer,
-        views,
-        lambda: restructure_still(trainer, views, seeder, replace(settings, densify=settings.densify is not False)),
-        schedule,
-        settings,
-        checkpoint,
-        stepped,
-    )
+    optimise(trainer, views, restructure, schedule, settings, checkpoint, stepped)
     if settings.prune:
         structure.prune(trainer.table)
     solid = trainer.table.count

@@ -25,19 +25,20 @@ CODE_STEPS, CODE_RATE = 128, 0.1  # the Phototourism protocol's
 def fit_light(scene: Scene, photo: Photo) -> Light:
     """From the pixels that the photo's mask keeps, and no others. Its camera is in the scene's world."""
     relighter, camera = scene.relighter, photo.camera.rebased(scene.origin)
-    lighting, kept = (relighter.lighting, np.ones(photo.pixels.shape[:2], bool) if photo.mask is None else photo.mask)
+    lighting, kept = relighter.lighting, np.ones(photo.pixels.shape[:2], bool) if photo.mask is None else photo.mask
     photo = replace(photo, camera=camera, pixels=photo.pixels * kept[..., None])
     image = relighter.planes(lighting.lights[0], camera)
     covered = image[-1, : camera.height, : camera.width] > 0.8
-    sky = find_sky(photo, covered, lighting.compass)
+    sky = find_sky(photo, covered, lighting.compass, vouched=True)
     usable = kept & ~sky & covered
     if usable.sum() < solve.FEWEST:
         raise InputError(
             f"{photo.name} shows too little of the scene to fit its light; check its camera and transparency"
         )
     if lighting.weights is None:
-        shadows = Shadows(relighter.splats, relighter.solid, scene.unit, solve.CASTERS)
-        values = solve.solve_light(solve.Samples.of(image, camera, photo.pixels, usable), shadows, lighting.compass)
+        rough = Shadows(relighter.splats, relighter.solid, scene.unit, solve.CASTERS)
+        samples = solve.Samples.of(image, camera, photo.pixels, usable)
+        values = solve.solve_light(samples, rough, relighter.shadows, lighting.compass)
     else:
         values = _fit_codes(relighter, camera, photo.pixels, usable)
     return Light(values, fit_sky(photo, sky, lighting.compass))

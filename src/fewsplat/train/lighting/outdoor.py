@@ -1,16 +1,17 @@
 """The model with priors: reflectance and normals belong to the Gaussians, a sun and a sky to each photo."""
 
-from typing import ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from fewsplat.depth.prior import UNKNOWN, VERIFIED
 from fewsplat.geometry.arrays import Array
 from fewsplat.raster.cpu.rasteriser import Buffers, Rasteriser
 from fewsplat.raster.harmonics import DC
 from fewsplat.raster.inputs import Frustum, Splats, as_column
 from fewsplat.scene.lighting import shading
 from fewsplat.scene.lighting.light import Light, Lighting
-from fewsplat.scene.lighting.shading import BLACK, CLUTTER, DIRECTION, NORMAL, OPENNESS, SKY, VALUES
+from fewsplat.scene.lighting.shading import BLACK, CLUTTER, DIRECTION, LEAN, NORMAL, OPENNESS, SKY, SUN, TINT, VALUES
 from fewsplat.scene.lighting.shadows import Shadows
 from fewsplat.train.adam import PhotoValues
 from fewsplat.train.lighting import solve
@@ -22,8 +23,13 @@ from fewsplat.train.step import Trainer
 from fewsplat.train.table import Table
 from fewsplat.train.view import View
 
+if TYPE_CHECKING:
+    from fewsplat.train.gpu.card import Card
+    from fewsplat.train.gpu.links import GpuAppearance
+
 HOLD = 0.06  # the share of the way back to stereo's normal, and to an open sky, that a step takes
-_COLUMNS = "reflectance", "normal", "openness", "clutter"
+COLUMNS = "reflectance", "normal", "openness", "clutter"
+_AIMED_UNTIL = 0.3  # the share of a run after which the suns stay where they are
 _SIGHTINGS = 1 << 19  # pairs of a photo and a Gaussian that are in memory at once
 
 
@@ -49,92 +55,120 @@ class Outdoor:
 
     def start(self, table: Table) -> None:
         """Find the lights of a newly seeded table."""
-        shadows, points = Shadows(_shape(table), table.count, most=solve.CASTERS), table.rows("means").T
+        shadows, points = Shadows(shapes(table), table.count, most=solve.CASTERS), table.rows("means").T
         surface = np.vstack([0 * points, table.rows("anchor").T, np.ones_like(points)])
         surface[CLUTTER], sure = 0, table.rows("clutter")[:, 0] < 0.5
-        survey, gains = self._survey(table), self._collection.log_gains
+        # Passers-by are not yet known, but stereo verifies none of them.
+        survey, gains = self._survey(table, VERIFIED), self._collection.log_gains
         self.parameters.values[:] = survey.lights(points[:, sure], surface[:, sure], shadows, gains)
 
     def dress(self, table: Table, first: int, backdrop: bool = False) -> None:
         """Fill this model's columns for the Gaussians from `first` on."""
         new, lights = slice(first, table.count), self.parameters.values
         table.column("normal", 3)[:, new], table.column("openness", 1)[:, new] = table["anchor"][:, new], 1
-        visibility, shadows = table.column("visibility", len(lights)), Shadows(_shape(table), table.count)
+        visibility, shadows = table.column("visibility", len(lights)), Shadows(shapes(table), table.count)
         points, normals = (as_column(table.rows(name)[new]) for name in ("means", "normal"))
-        for line, light in zip(visibility, lights, strict=True):
-            line[new] = shadows(light[DIRECTION], points, normals)[: table.count - first]
+        visibility[:, new] = shadows(lights[:, DIRECTION], points, normals)[:, : table.count - first]
         survey, reflectance = self._survey(table), table.column("reflectance", 3)
-        typical = np.exp(np.log(lights[:, SKY] + 0.4 * lights[:, : SKY.start] + 1e-4).mean(axis=0))[:, None]
+        typical = np.exp(np.log(lights[:, SKY] + 0.4 * lights[:, SUN] + 1e-4).mean(axis=0))[:, None]
         batch = _SIGHTINGS // len(lights)
         for start in range(first, table.count, batch):
             some = slice(start, min(start + batch, table.count))
             colours, detail = survey.colours(table["means"][:, some])
-            surface = np.vstack([table[name][:, some] for name in _COLUMNS])
+            surface = np.vstack([table[name][:, some] for name in COLUMNS])
             agreed, visibility[:, some] = separate(colours, detail**2, surface, visibility[:, some], lights)
             own = shading.to_linear(0.5 + DC * table["base"][:, some]) / typical
-            reflectance[:, some] = shading.to_srgb(np.where(detail.any(axis=0) & (not backdrop), agreed, own)).clip(
-                0, 1
-            )
+            linear = np.where(detail.any(axis=0) & (not backdrop), agreed, own)
+            reflectance[:, some] = shading.to_srgb(linear).clip(0, 1)
 
-    def _survey(self, table: Table) -> Survey:
+    def _survey(self, table: Table, trust: int = UNKNOWN) -> Survey:
         rasteriser, c = Rasteriser(), self._collection
         depths = [
-            np.where(c.usable(index), drawn_depth(rasteriser, table, photo.camera), 0)
-            for index, photo in enumerate(c.photos)
+            np.where(c.usable(index) & (prior.trust >= trust), drawn_depth(rasteriser, table, photo.camera), 0)
+            for index, (photo, prior) in enumerate(zip(c.photos, c.priors, strict=True))
         ]
         return Survey(c.photos, depths, c.compass)
 
     def forward(self, table: Table, view: View, frustum: Frustum) -> Splats:
         features, live = self._buffer("features", shading.CHANNELS, table.capacity), np.s_[:, : table.count]
-        parts = *(table[name] for name in _COLUMNS), table["visibility"][view.photo, None]
+        parts = *(table[name] for name in COLUMNS), table["visibility"][view.photo, None]
         np.concatenate([part[live] for part in parts], out=features[live])
-        return _shape(table)._replace(features=features)
+        return shapes(table)._replace(features=features)
 
     def backward(self, table: Table, d_splats: Splats, seen: Array) -> tuple[dict[str, Array], Array]:
-        reflectance, normal, openness, anchor = (
-            table[name][:, : table.count] for name in ("reflectance", "normal", "openness", "anchor")
-        )
-        np.clip(reflectance, 0, 1, out=reflectance)
-        normal += np.float32(HOLD) * (anchor - normal)
-        openness += np.float32(HOLD) * (1 - openness)
-        gradients = d_splats._asdict()
-        parts = np.split(gradients.pop("features"), [NORMAL, OPENNESS, CLUTTER])
-        return gradients | dict(zip(_COLUMNS[:3], parts, strict=False)), np.zeros(3)
+        hold(table)
+        return gradients(d_splats), np.zeros(3)
+
+    def gpu(self, card: "Card") -> "GpuAppearance":
+        from fewsplat.train.lighting.gpu import GpuOutdoor
+
+        return GpuOutdoor()
 
     def shade(self, surface: Array, photo: int) -> Array:
         return shading.shade(surface, self.parameters.values[photo])
 
     def shade_backward(self, surface: Array, photo: int, d_colour: Array, d_surface: Array) -> None:
-        lights = self.parameters.values
-        gradient = shading.shade_backward(surface, lights[photo], d_colour, d_surface)
-        level = lights[photo, SKY] + 0.5 * lights[photo, : SKY.start] + 1e-3
-        self.parameters.update(photo, gradient, self.rate * np.r_[level, level, np.repeat([1, 0.15, 3, 0], 3)])
-        solve.constrain(lights[photo])
-        lights[:, BLACK] -= np.median(lights[:, BLACK], axis=0)
+        light = self.parameters.values[photo]
+        step_light(
+            self.parameters, photo, light, shading.shade_backward(surface, light, d_colour, d_surface), self.rate
+        )
 
     def review(self, trainer: Trainer, views: list[View], progress: float) -> None:
         """Cast each sun's shadows anew, and see what is left over."""
-        table, c = trainer.table, self._collection
-        shadows = Shadows(_shape(table), table.count)
-        for view, photo, light in zip(views, c.photos, self.parameters.values, strict=True):
-            camera = trainer.poses.camera(view.photo)
-            visibility = table["visibility"][view.photo]
-            visibility[:] = shadows(light[DIRECTION], table["means"], table["normal"])
+        table, c, lights = trainer.table, self._collection, self.parameters.values
+        shadows = Shadows(shapes(table), table.count)
+        # The first suns came from rough shadows of unsettled surfaces, with the passers-by still in the photos.
+        for view, photo, light in zip(views, c.photos, lights, strict=True) if 0 < progress < _AIMED_UNTIL else ():
+            camera, usable = trainer.poses.camera(view.photo), c.usable(view.photo)
+            samples = solve.Samples.of(trainer.draw(view)[1], camera, photo.pixels, usable)
+            if samples.points.shape[1] >= solve.FEWEST:
+                light[DIRECTION] = solve.refine_sun(samples, shadows, c.compass, light[DIRECTION], solve.FINE_STEPS)
+        table["visibility"][:] = shadows(lights[:, DIRECTION], table["means"], table["normal"])
+        for view, photo, light in zip(views, c.photos, lights, strict=True):
             residual = Residual(trainer.draw(view)[1], light, photo.pixels, c.surfaces[view.photo])
             c.transient(view.photo)[:] = residual.transient
-            residual.correct(visibility, table.rows("means").T, camera)
+            residual.correct(table["visibility"][view.photo], table.rows("means").T, trainer.poses.camera(view.photo))
 
     def lighting(self, table: Table, solid: int) -> Lighting:
         """What the scene stores, if the first `solid` Gaussians are not backdrop."""
-        shadows, lights = Shadows(_shape(table), solid), []
-        for index, values in enumerate(self.parameters.values):
-            cast = shadows(values[DIRECTION], table["means"], table["normal"])
-            correction = np.rint(100 * (table["visibility"][index] - cast)[:solid]).astype(np.int8)
-            lights.append(Light(values.copy(), self._collection.sky_maps[index], correction))
-        surface = np.hstack([table.rows(name) for name in _COLUMNS])
+        values = self.parameters.values.copy()
+        cast = Shadows(shapes(table), solid)(values[:, DIRECTION], table["means"], table["normal"])
+        corrections = np.rint(100 * (table["visibility"] - cast)[:, :solid]).astype(np.int8)
+        lights = map(Light, values, self._collection.sky_maps, corrections)
+        surface = np.hstack([table.rows(name) for name in COLUMNS])
         surface[:, :3] = surface[:, :3].clip(0, 1)
         return Lighting(surface, tuple(lights), self._collection.compass)
 
 
-def _shape(table: Table) -> Splats:
+# These take a table and arrays, or a card and tensors.
+
+
+def shapes(table: Any) -> Splats:
     return Splats._make(table[name] for name in (*Splats._fields[:4], "base"))
+
+
+def hold(table: Any) -> None:
+    """Keep the surface near what is known of it."""
+    reflectance, normal, openness, anchor = (table[name][:, : table.count] for name in (*COLUMNS[:3], "anchor"))
+    reflectance[:] = reflectance.clip(0, 1)
+    normal += HOLD * (anchor - normal)
+    openness += HOLD * (1 - openness)
+
+
+def gradients(d_splats: Splats) -> dict[str, Any]:
+    """Those of the trained columns."""
+    named = d_splats._asdict()
+    d = named.pop("features")
+    return named | {"reflectance": d[:NORMAL], "normal": d[NORMAL:OPENNESS], "openness": d[OPENNESS:CLUTTER]}
+
+
+def step_light(lights: Any, photo: Any, light: Any, gradient: Any, rate: Any) -> None:
+    """Adam on one photo's `light` among all `lights`. Its sun's direction is searched for instead."""
+    pace = 0 * light
+    pace[SUN] = pace[SKY] = light[SKY] + 0.5 * light[SUN] + 1e-3
+    for part, share in (LEAN, 1), (BLACK, 0.15), (TINT, 3):
+        pace[part] += share
+    lights.update(photo, gradient, rate * pace)
+    solve.constrain(lights.values)
+    # The typical black level is 0, and one faded photo does not shift the rest.
+    lights.values[:, BLACK] -= lights.values[:, BLACK].clip(-0.01, 0.01).mean(0)

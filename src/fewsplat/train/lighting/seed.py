@@ -9,6 +9,7 @@ from fewsplat.raster.projection import rotation
 from fewsplat.train.backdrop import backdrop
 from fewsplat.train.lighting.collection import Collection
 from fewsplat.train.lighting.composition import Model
+from fewsplat.train.lighting.skyline import sky_votes
 from fewsplat.train.seed import Seeder
 from fewsplat.train.surfels import only
 from fewsplat.train.table import Table
@@ -46,7 +47,7 @@ class LitSeeder(Seeder):
             inside, at, _ = sightings(camera, rows["means"])
             rows["clutter"] = np.zeros((new.count, 1), np.float32)
             rows["clutter"][inside, 0] = self._collection.clutter[index][at]
-            sky, framed = self._collection.sky_votes(rows["means"])
+            sky, framed = sky_votes(self._collection.photos, self._collection.skies, rows["means"])
             table.append(only(rows | {"anchor": np.where(facing, normals, -normals)}, sky <= SKY_SHARE * framed))
 
     def add_backdrop(self, table: Table) -> None:
@@ -58,7 +59,7 @@ class LitSeeder(Seeder):
         rows = behind.all_rows()
         means, centres = rows["means"], np.array([photo.camera.centre for photo in c.photos])
         rays = means - centres.mean(axis=0)
-        keep = (c.sky_votes(means)[1] > 1) | (c.compass.angles(rays)[1] < c.compass.skyline)
+        keep = (sky_votes(c.photos, c.skies, means)[1] > 1) | (c.compass.angles(rays)[1] < c.compass.skyline)
         keep &= ~c.touches_sky(means, 2.5 * np.exp(rows["scales"].max(axis=1)))
         normals = c.compass.up - rays / np.linalg.norm(rays, axis=1, keepdims=True)
         rows["clutter"] = (c.compass.angles(rays)[1] < c.compass.skyline)[:, None].astype(np.float32)

@@ -4,14 +4,13 @@ Shadows give the sun's direction no gradient, so it is searched for. The rest is
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
 from fewsplat.kernels.lanes import LANES
-from fewsplat.kernels.memory import zeros
 from fewsplat.raster.inputs import as_column
 from fewsplat.scene.lighting.relight import unblended
 from fewsplat.scene.lighting.shading import (
@@ -33,10 +32,13 @@ from fewsplat.scene.lighting.shadows import Shadows
 from fewsplat.scene.lighting.sky import HORIZON, Compass, spiral
 
 SAMPLES = 6000  # points that a light is fitted to
-CASTERS = 25_000  # Gaussians that cast shadows during a search
+CASTERS = 25_000  # Gaussians that cast shadows during a rough search
+USUAL_LEAN = 0.3  # upwards: the ground is about half as bright as the sky
 MAX_LEAN = 0.9  # under 1, so that no surface gets negative light
 FEWEST = 4 * LANES
-STRENGTHS = np.array([0.02, 0.5, 1.2, 2.2, 3.6, 6], np.float32)  # of a sun, over the sky
+FINE_STEPS = 5, 3, 2, 1  # degrees: a search that starts near the sun
+# Of a sun, over the sky. Were they far apart, a wrong direction would make up for a wrong strength.
+_STRENGTHS = np.geomspace(1.02, 9, 16, dtype=np.float32) - 1
 SPREAD = 0.25  # the error in log brightness from which a point counts less in a search
 _SUNS = 240  # over the whole sphere: 13 degrees apart
 
@@ -82,12 +84,12 @@ def sunlight(shadows: Shadows, directions: Array, points: Array, surface: Array)
     """(K, M): how much a unit sun in each of K directions casts on each point."""
     normals = surface[NORMAL:OPENNESS]
     facing = np.maximum(directions.astype(np.float32) @ normals, 0) / np.linalg.norm(normals, axis=0).clip(0.01)
-    return facing * np.stack([shadows(direction, points, normals) for direction in directions])
+    return facing * shadows(directions, points, normals)
 
 
-def log_shadings(cast: Array) -> Array:
-    """For each of STRENGTHS and, within it, each row of `sunlight`: the log of the light over the sky's."""
-    return np.log1p(STRENGTHS[:, None, None] * cast).reshape(-1, cast.shape[1])
+def log_shadings(cast: Array, strengths: Array) -> Array:
+    """For each strength and, within it, each row of `sunlight`: the log of the light over the sky's."""
+    return np.log1p(strengths[:, None, None] * cast).reshape(-1, cast.shape[1])
 
 
 def log_brightness(linear: Array) -> Array:
@@ -105,14 +107,14 @@ def sky_basis(surface: Array, up: Array) -> Array:
     return np.linalg.qr(terms.T)[0].T.astype(np.float32)
 
 
-def misfits(samples: Samples, cast: Array, up: Array) -> Array:
-    """For each row of `sunlight`, the robust error that is left by the best strength of sun."""
-    surface, basis = samples.surface, sky_basis(samples.surface, up)
+def best_sun(samples: Samples, shadows: Shadows, compass: Compass, directions: Array) -> Array:
+    """The one of (K, 3) directions that leaves the least robust error, each at its best strength."""
+    surface, basis = samples.surface, sky_basis(samples.surface, compass.up)
     wanted = log_brightness(to_linear(samples.colours)) - log_brightness(to_linear(surface[:3]) * surface[OPENNESS])
-    errors = wanted - log_shadings(cast)
+    errors = wanted - log_shadings(sunlight(shadows, directions, samples.points, surface), _STRENGTHS)
     errors -= errors @ basis.T @ basis
     errors -= errors.clip(-SPREAD, SPREAD) @ basis.T @ basis
-    return (np.log1p((errors / SPREAD) ** 2) @ (1.01 - surface[CLUTTER])).reshape(len(STRENGTHS), -1).min(axis=0)
+    return directions[(np.log1p((errors / SPREAD) ** 2) @ (1.01 - surface[CLUTTER])).argmin() % len(directions)]
 
 
 def refine_sun(samples: Samples, shadows: Shadows, compass: Compass, start: Array, steps: tuple[float, ...]) -> Array:
@@ -125,7 +127,7 @@ def refine_sun(samples: Samples, shadows: Shadows, compass: Compass, start: Arra
         around = best + np.radians(step) * (np.cos(angles) * across + np.sin(angles) * np.cross(best, across))
         around = around[compass.angles(around)[1] > HORIZON]
         tried = np.vstack([best, around / np.linalg.norm(around, axis=1, keepdims=True)])
-        best = tried[misfits(samples, sunlight(shadows, tried, samples.points, samples.surface), compass.up).argmin()]
+        best = best_sun(samples, shadows, compass, tried)
     return best
 
 
@@ -137,13 +139,13 @@ def fit_colours(samples: Samples, light: Array, compass: Compass, final: bool = 
     free, light = BLACK.stop if final else BLACK.start, light.copy()
     outlier = 0.25 if final else 0.06
     level = (to_linear(samples.colours).mean(axis=1) + 1e-4) / to_linear(samples.surface[:3]).mean(axis=1).clip(1e-3)
-    light[SUN], light[SKY], light[LEAN] = 0.5 * level, 0.7 * level, 0.3 * compass.up
+    light[SUN], light[SKY], light[LEAN] = 0.5 * level, 0.7 * level, USUAL_LEAN * compass.up
     light[BLACK], light[TINT], clutter = 0, 0, samples.surface[CLUTTER].clip(0, 1)
     units = np.concatenate([level, level, np.ones(3), np.full(3, 0.3)])[:free]
     # A faint pull to a white, weak sun and an even sky settles what the surfaces leave open.
     pull, rest = np.diag(np.repeat([1e-5, 1e-6, 1e-4, 1e-3], 3)), np.zeros(BLACK.stop)
     pull[SUN, SUN] += 1e-4 * (np.eye(3) - 1 / 3)
-    pull, rest[SKY], rest[LEAN] = pull[:free, :free], level, 0.3 * compass.up
+    pull, rest[SKY], rest[LEAN] = pull[:free, :free], level, USUAL_LEAN * compass.up
     for _ in range(8):
         drawn = shade(samples.surface, light)
         nudges = light + 0.02 * np.eye(VALUES)[:free] * units[:, None]
@@ -163,23 +165,17 @@ def fit_colours(samples: Samples, light: Array, compass: Compass, final: bool = 
     return light
 
 
-def constrain(light: Array) -> None:
-    light[: SKY.stop] = np.maximum(light[: SKY.stop], 0)
-    light[TINT] = np.maximum(light[TINT], -0.95)
-    light[LEAN] /= max(1, float(np.linalg.norm(light[LEAN])) / MAX_LEAN)
+def constrain(lights: Any) -> None:
+    """Of an array or a tensor of one light or several."""
+    colours, tint, lean = lights[..., : SKY.stop], lights[..., TINT], lights[..., LEAN]
+    colours[:], tint[:] = colours.clip(0, None), tint.clip(-0.95, None)
+    lean /= ((lean * lean).sum(-1)[..., None] ** 0.5 / MAX_LEAN).clip(1, None)
 
 
-def solve_light(samples: Samples, shadows: Shadows, compass: Compass) -> Array:
-    """With no guess to start from."""
+def solve_light(samples: Samples, rough: Shadows, shadows: Shadows, compass: Compass) -> Array:
+    """With no guess to start from. The `rough` shadows serve until the sun is near."""
     light, tried = overcast(compass), suns(compass)
-    best = tried[misfits(samples, sunlight(shadows, tried, samples.points, samples.surface), compass.up).argmin()]
-    light[DIRECTION] = refine_sun(samples, shadows, compass, best, (7, 5, 3, 2, 1))
-    return fit_colours(shadowed(samples, shadows, light), light, compass)
-
-
-def shadowed(samples: Samples, shadows: Shadows, light: Array) -> Samples:
-    """The samples with the visibility of that light's sun."""
-    surface = zeros(samples.surface.shape)
-    surface[:] = samples.surface
-    surface[VISIBILITY] = shadows(light[DIRECTION], samples.points, surface[NORMAL:OPENNESS])
-    return Samples(samples.points, surface, samples.colours)
+    near = refine_sun(samples, rough, compass, best_sun(samples, rough, compass, tried), (7, 5))
+    light[DIRECTION] = refine_sun(samples, shadows, compass, near, FINE_STEPS)
+    samples.surface[VISIBILITY] = shadows(light[DIRECTION], samples.points, samples.surface[NORMAL:OPENNESS])
+    return fit_colours(samples, light, compass)

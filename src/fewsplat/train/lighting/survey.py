@@ -11,6 +11,7 @@ from fewsplat.raster.inputs import as_column
 from fewsplat.runtime.progress import track
 from fewsplat.scene.lighting.shading import (
     DIRECTION,
+    LEAN,
     NORMAL,
     OPENNESS,
     SKY,
@@ -64,9 +65,10 @@ class Survey:
         (colours, detail), tried = self.colours(points, EXACT), solve.suns(compass)
         cast = solve.sunlight(shadows, tried, points, surface)
         chosen, strengths, levels = first_suns(colours, detail > 0, surface, cast, compass.up)
-        lights[:, DIRECTION] = tried[chosen]
+        # Fitting in turn hardly moves light from all the skies to the ground's reflectance, so the start matters.
+        lights[:, DIRECTION], lights[:, LEAN] = tried[chosen], solve.USUAL_LEAN * compass.up
         lights[:, SKY], lights[:, SUN] = levels, levels * strengths[:, None]
-        visibility = np.stack([shadows(light[DIRECTION], points, surface[NORMAL:OPENNESS]) for light in lights])
+        visibility = shadows(lights[:, DIRECTION], points, surface[NORMAL:OPENNESS])
         for steps in track(_ROUNDS, "Finding suns", len(_ROUNDS)):
             reflectance, shown = separate(colours, detail > 0, surface, visibility, lights)
             factor = BRIGHT / max(float(np.quantile(reflectance.max(axis=0), 0.98)), 1e-6)

@@ -1,11 +1,10 @@
 """The original CD-GS, as a baseline: any of its four networks may explain any of a photo."""
 
-from typing import ClassVar
+from typing import ClassVar, NoReturn
 
 import numpy as np
 
 from fewsplat.geometry.arrays import Array
-from fewsplat.kernels.memory import zeros
 from fewsplat.raster.harmonics import DC
 from fewsplat.raster.inputs import Frustum, Splats
 from fewsplat.scene.lighting import networks
@@ -56,8 +55,11 @@ class Unconstrained:
         self.parameters.update(self._photo, d_codes, CODE_PACE * self.rate)
         return d_splats._asdict() | {"features": d_features}, np.zeros(3)
 
+    def gpu(self, card: object) -> NoReturn:
+        raise TypeError("`train_lit` keeps the baseline on the CPU")
+
     def shade(self, surface: Array, photo: int) -> Array:
-        return np.minimum(networks.combine(surface), 1, out=zeros(surface[:3].shape))
+        return np.minimum(networks.combine(surface), 1)
 
     def shade_backward(self, surface: Array, photo: int, d_colour: Array, d_surface: Array) -> None:
         networks.combine_backward(surface, d_colour, d_surface)

@@ -1,0 +1,80 @@
+"""The lit links' GPU forms against the CPU's, which `test_lighting_maths` checks against the formula."""
+
+from copy import deepcopy
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+import raycast_sun
+from torch.utils._python_dispatch import TorchDispatchMode
+
+pytest.importorskip("triton")
+
+from gpu_scenes import assert_same_training
+
+from fewsplat.kernels.device import using
+from fewsplat.scene.lighting import shadows
+from fewsplat.train.gpu import steps
+from fewsplat.train.lighting.fit import prepare, train_lit
+from fewsplat.train.lighting.outdoor import shapes
+from fewsplat.train.lighting.seed import LitSeeder
+from fewsplat.train.schedule import Schedule, decayed
+from fewsplat.train.settings import TrainSettings
+from fewsplat.train.view import View
+
+INPUTS = *raycast_sun.exact(raycast_sun.views(2, 30, 22)), TrainSettings(lighting="outdoor", steps=2)
+
+
+@cache
+def seeded():
+    """With some sky, some clutter, a passer-by, and a gradient for every value of the lights."""
+    _, collection, model, trainer = prepare(*INPUTS)
+    trainer.table = LitSeeder(collection, model).seed()
+    trainer.table["clutter"][:, ::3], model.rate = 0.5, model.rates["lights"][0]
+    model.parameters.values[:, :15] = np.random.default_rng(0).uniform(0.1, 0.4, (2, 15))
+    model.parameters.values[:, 9:12] *= 0.02
+    collection.skies[0][:4, 20:], collection.transient(1)[10:16, 5:9] = True, True
+    views = [View.of(index, *pair) for index, pair in enumerate(zip(collection.photos, collection.priors, strict=True))]
+    return trainer, views, Schedule(10, 2, 0).rates(0) | decayed(model.rates, 0)
+
+
+def test_steps_match_the_cpus_and_neither_wait_for_the_card_nor_upload(monkeypatch):
+    (trainer, views, rates), used = seeded(), set()
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, arguments=(), options=None):
+            used.add(function.__name__.split(".")[0])
+            return function(*arguments, **options or {})
+
+    def watched(self, step):
+        def replay():
+            with Watch():
+                step()
+
+        return replay
+
+    def copy():
+        twin = deepcopy(trainer)
+        for own in twin.composition.parameters, twin.poses.parameters:  # these are views of the state
+            own.values, own._first, own._second, own._steps = own.state
+        return twin
+
+    monkeypatch.setattr(steps.GpuSteps, "_recorded", watched)
+    assert_same_training(copy, views, rates)
+    assert "index_select" in used and not used & {"_local_scalar_dense", "nonzero", "masked_select", "lift_fresh"}
+
+
+def test_shadow_maps_match_the_cpus(monkeypatch):
+    monkeypatch.setattr(shadows, "SIZE", 24)
+    table, sun, results = seeded()[0].table, raycast_sun.daylight(40, 30).direction, []
+    for device in "cpu", "cuda":
+        with using(device):
+            results.append(shadows.Shadows(shapes(table), table.count)(sun, table["means"], table["normal"]))
+    assert 0.1 < results[0][: table.count].mean() < 0.95
+    assert np.abs(results[1] - results[0]).mean() < 2e-3
+
+
+def test_the_baseline_says_that_it_stays_on_the_cpu(gpu, caplog):
+    assert np.isfinite(train_lit(*INPUTS[:2], replace(INPUTS[2], lighting="unconstrained"))[1]).all()
+    assert "on the CPU" in caplog.text
