@@ -119,3 +119,10 @@ def test_a_saved_network_seeds_matches_between_shifted_pictures(tmp_path):
 def test_a_folder_without_a_model_is_named(tmp_path):
     with pytest.raises(InputError, match=f"{tmp_path.name} cannot be loaded"):
         load_matcher(str(tmp_path))
+
+
+def test_a_model_of_another_type_is_named_also_after_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "config.json").write_text('{"model_type": "bert"}')
+    with pytest.raises(InputError, match=r"it is a bert model.*efficientloftr"):
+        load_matcher("~")

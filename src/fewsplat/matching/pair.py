@@ -15,7 +15,7 @@ from fewsplat.matching.seeds import Seeds
 LEAST_MATCHES = 16
 _LEAST_CELLS = 28
 _MOST_PER_CELL = 10
-_MOST_SEEDS = 1500
+MOST_SEEDS = 1500
 _GUIDE_PIXELS = 3.0
 _PLANE_PIXELS = 3.0
 
@@ -72,7 +72,7 @@ class Pair:
 
 def match_pair(first: Picture, second: Picture, seeds: Seeds) -> Pair | None:
     """None if the pictures show nothing in common."""
-    seeds = seeds[:_MOST_SEEDS]
+    seeds = seeds[:MOST_SEEDS]
     found = _settled(first, second, seeds.first, seeds.second, seeds.jacobians)
     seeds = Seeds(seeds.first, *_warps(found))[found[:, SCORE] > 0]
     sure = _supported(seeds)
