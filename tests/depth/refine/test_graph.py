@@ -4,13 +4,16 @@ import numpy as np
 import pytest
 import raycast
 import torch
+from gpu_watch import watched
 from torch.nn.functional import smooth_l1_loss
 
 from fewsplat.depth.prior import PROPOSED, VERIFIED, DepthPrior
 from fewsplat.depth.refine import energy
+from fewsplat.depth.refine.descent import descend, loops
 from fewsplat.depth.refine.graph import SIDES, Surface, build
 from fewsplat.depth.refine.levels import refine
 from fewsplat.depth.refine.matches import choose_partners, stereo_matches
+from fewsplat.kernels.device import using
 
 PARTNERS = [[1, 2], [0, 2], [0, 1]]
 
@@ -22,17 +25,19 @@ def priors_of(views, trust, factors=(1, 1, 1)):
     ]
 
 
+def surface_of(view, factor=1.0, freedom=1.0):
+    depth, normal = view.depth * (factor / 4), np.float32(view.normal @ view.camera.rotation)
+    camera = view.camera.rebased(np.zeros(3), 4)
+    return Surface(camera, view.pixels / np.float32(255), depth, normal, np.full_like(depth, freedom))
+
+
 @pytest.fixture(scope="module")
 def built():
     sizes = (-4, 64, 48), (0, 47, 61), (4, 80, 45)
     views = [raycast.cast(raycast.arc_camera(*size)) for size in sizes]
-    surfaces = []
-    for v in views:
-        depth = v.depth / 4
-        depth[5:9, 10:20] = 0
-        normal = np.float32(v.normal @ v.camera.rotation)
-        camera = v.camera.rebased(np.zeros(3), 4)
-        surfaces.append(Surface(camera, v.pixels / np.float32(255), depth, normal, np.ones_like(depth)))
+    surfaces = [surface_of(v) for v in views]
+    for surface in surfaces:
+        surface.depth[5:9, 10:20] = 0
     matches = stereo_matches([v.camera for v in views], priors_of(views, VERIFIED), PARTNERS)[::7]
     return surfaces, *build(surfaces, PARTNERS, matches)
 
@@ -73,15 +78,16 @@ def twin(graph, state, centres, scales):
     return total
 
 
-def test_the_gradient_is_that_of_the_energy(built):
+def test_the_gradient_is_that_of_the_energy(built, back_end):
     surfaces, graph, state, places = built
     live = graph.pace > 0
     noise = np.random.default_rng(0).normal(size=state.shape) * np.repeat([2e-3, 3e-2], 3)[:, None, None]
     state = np.float32(state + noise)
     centres, scales = np.array([s.camera.centre for s in surfaces]), np.array([1.02, 0.97, 1.0])
     means = [state[:3, *place][:, live[place]].mean(axis=1, dtype=np.float64) for place in places]
-    d_state = np.zeros_like(state)
-    d_frames = energy.gradient(graph, state, np.float32(np.column_stack([centres, means, scales])), d_state)
+    on = loops(graph)
+    d_state, frames = on.zeros(state.shape), on.put(np.float32(np.column_stack([centres, means, scales])))
+    d_frames, d_state = on.fetch(on.gradient(on.put(state), frames, d_state)), on.fetch(d_state)
     for place, d_frame in zip(places, d_frames, strict=True):
         d_state[:3, *place] += d_frame[:3, None, None] * live[place] / live[place].sum()
 
@@ -116,3 +122,31 @@ def test_a_view_that_is_off_is_pulled_onto_verified_ones_which_stay():
     errors = [np.median(np.abs(r.depth / v.depth - 1)) for r, v in zip(refined, views, strict=True)]
     assert errors[1] < 0.003 and max(errors[0], errors[2]) < 0.001
     assert np.median((refined[1].normal * views[1].normal).sum(-1)) > 0.999
+
+
+def test_the_gpu_descends_to_the_true_surface_as_the_cpu_does(gpu):
+    views = raycast.views(2, 47, 39)
+    surfaces = [surface_of(views[0], 1.0, 0.05), surface_of(views[1], 1.01, 1.0)]
+    matches = stereo_matches([v.camera for v in views], priors_of(views, VERIFIED, (1, 1)), [[1], [0]])
+    graph, state, places = build(surfaces, [[1], [0]], matches)
+    truth = build([surface_of(v, 1.0, 1.0) for v in views], [[1], [0]], matches)[1]
+    centres = np.array([s.camera.centre for s in surfaces])
+    moved = descend(graph, state, centres, 12, 5e-3)
+    with using("cpu"):
+        expected = descend(graph, state, centres, 12, 5e-3)
+    assert np.abs(moved - expected).mean() < np.abs(expected - state).mean() / 20  # Adam amplifies rounding
+    before, after = (np.median(np.linalg.norm((x - truth)[:3, *places[1]], axis=0)) for x in (state, moved))
+    assert after < before / 3
+
+
+@pytest.mark.parametrize("edges", [0, None])
+def test_a_gpu_step_is_the_cpus_with_no_stray_access_and_no_race(gpu, built, edges):
+    surfaces, graph, state, _ = built
+    graph = graph._replace(ends=graph.ends[:, :edges], strengths=graph.strengths[:edges])
+    state = np.float32(state + np.random.default_rng(0).normal(0, 2e-3, state.shape) * (graph.pace > 0))
+    arguments = graph, state, np.array([s.camera.centre for s in surfaces]), 2, 5e-3
+    with watched():
+        moved = descend(*arguments)
+    with using("cpu"):
+        assert np.isclose(moved, descend(*arguments), atol=1e-5).mean() > 0.999
+    np.testing.assert_array_equal((moved != state)[:3].any(0), graph.pace > 0)

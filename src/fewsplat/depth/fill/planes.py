@@ -7,10 +7,11 @@ import numpy as np
 from fewsplat.depth.fill.candidates import BELIEF, MESSAGES, ROWS, cheapest, draw
 from fewsplat.depth.fill.kin import KIN, find_kin
 from fewsplat.depth.fill.segments import CELL, Segments
+from fewsplat.depth.stereo.compare import colour_change
 from fewsplat.depth.stereo.formulas import transfer
 from fewsplat.depth.stereo.level import MARGIN, SUPPORT, Level
 from fewsplat.depth.stereo.plan import LINK_SIZE, Search
-from fewsplat.depth.stereo.window import colour_change, landing, picture, round_trip
+from fewsplat.depth.stereo.window import landing, picture, round_trip
 from fewsplat.geometry.arrays import Array
 from fewsplat.kernels.compiler import inline, kernel
 from fewsplat.kernels.lanes import LANES, Lanes, floats, ints, maximum, minimum, where

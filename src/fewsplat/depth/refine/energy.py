@@ -1,38 +1,75 @@
-"""The gradient of MoRe's energy. docs/monocular.md states the terms.
+"""The gradient of MoRe's energy, and Adam's step. docs/monocular.md states the terms.
 
-Every length in it is rounded into a parabola near 0, so that the optimiser can come to rest.
+Every length in it is rounded into a parabola near 0, so that the optimiser can come to rest. These formulas read no
+memory, so every device shares them. A node is a pair of vectors, its point and its normal, and so is its gradient.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
-import numpy as np
-
-from fewsplat.depth.refine.graph import SIDES, Graph
-from fewsplat.depth.refine.nearest import NEAREST, vector_at, vectors_of
-from fewsplat.geometry.arrays import Array
-from fewsplat.kernels.compiler import inline, kernel
-from fewsplat.kernels.lanes import LANES, Lanes, bits, floats, maximum, minimum, total
-from fewsplat.kernels.memory import load, pointer, stack, store
-from fewsplat.kernels.threads import jobs, run
+from fewsplat.kernels.compiler import inline
+from fewsplat.kernels.lanes import Lanes, maximum, minimum
 from fewsplat.kernels.vectors import Vector, dot, mix, plus, scaled
 
 PLANAR, RAY, SIMILAR, NORMAL, BEND = 30.0, 50.0, 0.1, 10.0, 0.5
 POINT_SOFTNESS, NORMAL_SOFTNESS = 2e-4, 2e-2
+BETA1, BETA2 = 0.8, 0.99
+_FLOOR = 1e-2  # a gradient this small is at rest. It also keeps the moments out of the slow denormal range
+
+Node: TypeAlias = tuple[Vector, Vector]
 
 
-def gradient(graph: Graph, state: Array, frames: Array, d_state: Array) -> Array:
-    """Fill `d_state`, and return (V, 4): the gradients of each view's mean point and scale.
+@inline
+def own_terms(own: Node, live: Lanes, given: Any, frame: Any, d_frame: Any) -> tuple[Node, Any]:
+    """The gradient of the terms that have no edge, and `d_frame` with theirs added.
 
-    `frames` is (V, 7) float32: each view's camera centre, mean point and scale.
+    `given` is the pixel's ray, normal and radius. `frame` is seven numbers: the view's camera centre, mean point and
+    scale. `d_frame` is the gradients of the last two.
     """
-    rows = np.zeros((len(graph.views), 4), np.float32)
-    run(_pixel_terms, len(rows) - 4, graph, state, frames, d_state, rows)
-    _match_terms(graph, state, d_state)
-    return sums_by_view(graph, rows)
+    (point, normal), (ray, given_normal, given_radius) = own, given
+    seen = _minus(point, (frame[0], frame[1], frame[2]))
+    astray = _d_length(live * RAY, mix(1.0, seen, -dot(seen, ray), ray), POINT_SOFTNESS)
+    spoke = _minus(point, (frame[3], frame[4], frame[5]))
+    radius = maximum(dot(spoke, spoke), 1e-20).sqrt()
+    stretch = live * SIMILAR * _d_abs(radius - given_radius * frame[6])
+    outward = scaled(stretch / radius, spoke)
+    sums = plus(astray, outward), _d_length(live * NORMAL, _minus(normal, given_normal), NORMAL_SOFTNESS)
+    return sums, (_minus(d_frame[0], outward), d_frame[1] - stretch * given_radius)
 
 
-def sums_by_view(graph: Graph, rows: Array) -> Array:
-    return np.stack([np.bincount(graph.views, column) for column in rows.T], axis=1)
+@inline
+def with_side(own: Node, other: Node, weight: Lanes, sums: Node) -> Node:
+    """`sums`, and the gradient of the edge to a neighbouring pixel."""
+    return _with_edge(own, other, weight * PLANAR, weight * PLANAR * (2 * BEND), sums)
+
+
+@inline
+def with_nearest(own: Node, other: Node, weight: Lanes, sums: Node) -> Node:
+    """`sums`, and the gradient of the edge to a point of another view."""
+    return _with_edge(own, other, weight * (2 * PLANAR), weight * (2 * PLANAR) * BEND, sums)
+
+
+@inline
+def match_terms(near: Node, far: Node, strength: Lanes) -> tuple[Vector, Vector, Vector]:
+    """The gradients of the far point (the near one's is its negative), the far normal and the near normal."""
+    weight, step = strength * PLANAR, _minus(far[0], near[0])
+    pull = weight * _d_abs(dot(near[1], step))
+    turn = _d_length(weight * BEND, _minus(far[1], near[1]), NORMAL_SOFTNESS)
+    return scaled(pull, near[1]), turn, mix(pull, step, -1.0, turn)
+
+
+@inline
+def moments(first: Lanes, second: Lanes, d: Lanes) -> tuple[Lanes, Lanes]:
+    return BETA1 * first + (1 - BETA1) * d, BETA2 * second + (1 - BETA2) * (d * d + _FLOOR**2)
+
+
+@inline
+def stepped(value: Lanes, rate: Lanes, first: Lanes, second: Lanes) -> Lanes:
+    return value - rate * first / second.sqrt()
+
+
+@inline
+def unit(normal: Vector) -> Vector:
+    return scaled(1.0 / maximum(dot(normal, normal), 1e-12).sqrt(), normal)
 
 
 @inline
@@ -51,80 +88,10 @@ def _d_length(weight: Lanes, x: Vector, softness: float) -> Vector:
 
 
 @inline
-def _edge(own: Any, other: Any, planar: Lanes, bend: Lanes, sums: Any) -> Any:
-    """Adds to `sums` the gradient, at one end, of `planar (|n.step| + |m.step|) + bend |n - m|`."""
+def _with_edge(own: Node, other: Node, planar: Lanes, bend: Lanes, sums: Node) -> Node:
+    """Adds the gradient, at one end, of `planar (|n.step| + |m.step|) + bend |n - m|`."""
     (point, normal), (their_point, their_normal), (d_point, d_normal) = own, other, sums
     step = _minus(their_point, point)
     mine, theirs = planar * _d_abs(dot(normal, step)), planar * _d_abs(dot(their_normal, step))
     turn = _d_length(bend, _minus(normal, their_normal), NORMAL_SOFTNESS)
     return _minus(d_point, mix(mine, normal, theirs, their_normal)), plus(d_normal, mix(mine, step, 1.0, turn))
-
-
-@inline
-def store_vector(planes: Any, area: int, at: int, vector: Vector) -> None:
-    store(planes, at, vector[0])
-    store(planes, at + area, vector[1])
-    store(planes, at + 2 * area, vector[2])
-
-
-@kernel
-def _pixel_terms(queue: Array, graph: Any, state: Array, frames: Array, d_state: Array, rows: Array) -> None:
-    """The edges are symmetric, so each pixel collects its own gradient and writes nobody else's."""
-    stride, area = state.shape[2], state.shape[1] * state.shape[2]
-    normals = pointer(state, 3 * area)
-    for job in jobs(queue):
-        row = job + 2
-        f = pointer(frames, graph.views[row] * frames.shape[1])
-        d_mean, d_scale = (floats(0), floats(0), floats(0)), floats(0)
-        for at in range(row * stride, (row + 1) * stride, LANES):
-            live = floats(load(graph.pace, at) > 0)
-            point, normal = own = vector_at(state, area, at), vector_at(normals, area, at)
-
-            ray, seen = vector_at(graph.rays, area, at), _minus(point, (f[0], f[1], f[2]))
-            astray = _d_length(live * RAY, mix(1.0, seen, -dot(seen, ray), ray), POINT_SOFTNESS)
-            spoke, given = _minus(point, (f[3], f[4], f[5])), load(graph.radii, at)
-            radius = maximum(dot(spoke, spoke), 1e-20).sqrt()
-            stretch = live * SIMILAR * _d_abs(radius - given * f[6])
-            outward = scaled(stretch / radius, spoke)
-            d_mean, d_scale = _minus(d_mean, outward), d_scale - stretch * given
-            turned = _minus(normal, vector_at(graph.normals, area, at))
-            sums = plus(astray, outward), _d_length(live * NORMAL, turned, NORMAL_SOFTNESS)
-
-            for side in range(len(SIDES)):
-                offset = SIDES[side][0] * stride + SIDES[side][1]
-                for there, owner in ((at + offset, at), (at - offset, at - offset)):
-                    weight = load(graph.sides, side * area + owner) * PLANAR
-                    other = vector_at(state, area, there), vector_at(normals, area, there)
-                    sums = _edge(own, other, weight, weight * (2 * BEND), sums)
-            for k in range(NEAREST):
-                weight = load(graph.closeness, k * area + at) * (2 * PLANAR)
-                if bits(weight > 0):
-                    node = load(graph.nearest, k * area + at)
-                    other = vectors_of(state, area, node), vectors_of(normals, area, node)
-                    sums = _edge(own, other, weight, weight * BEND, sums)
-            store_vector(d_state, area, at, sums[0])
-            store_vector(d_state, area, 3 * area + at, sums[1])
-        for axis in range(3):
-            rows[row, axis] = total(d_mean[axis])
-        rows[row, 3] = total(d_scale)
-
-
-@kernel
-def _match_terms(graph: Any, state: Array, d_state: Array) -> None:
-    area, count = state.shape[1] * state.shape[2], len(graph.strengths)
-    normals, out, parts = pointer(state, 3 * area), pointer(d_state, 0), stack(np.float32, 144)
-    for at in range(0, count, LANES):
-        i, j, weight = load(graph.ends, at), load(graph.ends, count + at), load(graph.strengths, at) * PLANAR
-        step, normal = (_minus(vectors_of(state, area, j), vectors_of(state, area, i)), vectors_of(normals, area, i))
-        pull = weight * _d_abs(dot(normal, step))
-        turn = _d_length(weight * BEND, _minus(vectors_of(normals, area, j), normal), NORMAL_SOFTNESS)
-        store_vector(parts, LANES, 0, scaled(pull, normal))
-        store_vector(parts, LANES, 3 * LANES, turn)
-        store_vector(parts, LANES, 6 * LANES, mix(pull, step, -1.0, turn))
-        for lane in range(LANES):
-            for axis in range(3):
-                near, far = axis * area + graph.ends[0, at + lane], axis * area + graph.ends[1, at + lane]
-                out[near] -= parts[axis * LANES + lane]
-                out[far] += parts[axis * LANES + lane]
-                out[far + 3 * area] += parts[(3 + axis) * LANES + lane]
-                out[near + 3 * area] += parts[(6 + axis) * LANES + lane]

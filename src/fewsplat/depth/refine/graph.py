@@ -19,7 +19,7 @@ from fewsplat.kernels.memory import padded, zeros
 
 SIDES = ((0, 1), (1, -1), (1, 0), (1, 1))
 """(down, right) to four of a pixel's eight neighbours. The other four edges belong to those neighbours."""
-_MARGIN = 2  # empty rows above and below, so that every neighbour can be read
+MARGIN = 2  # empty rows above and below, so that every neighbour can be read
 _COLOUR_SIGMA, _SPACE_SIGMA = 0.07, 3.0
 _JUMP = 0.05  # no edge spans a larger relative step in depth
 
@@ -57,9 +57,9 @@ def build(
 
     `matches` is (M, 2, 3): view, row and column of both ends.
     """
-    tops = np.cumsum([_MARGIN, *(surface.camera.height for surface in surfaces)])
+    tops = np.cumsum([MARGIN, *(surface.camera.height for surface in surfaces)])
     # Odd numbers of cache lines keep rows and planes out of each other's cache sets.
-    shape = int(tops[-1] + _MARGIN) | 1, padded(max(s.camera.width for s in surfaces)) | LANES
+    shape = int(tops[-1] + MARGIN) | 1, padded(max(s.camera.width for s in surfaces)) | LANES
     state, rays, colours, sides = (zeros((count, *shape)) for count in (6, 3, 3, len(SIDES)))
     radii, pace, depth = zeros((3, *shape))
     views, places = np.zeros(shape[0], np.int32), []

@@ -50,7 +50,7 @@ def refine(
 
 def _solve(surfaces: list[Surface], partners: Sequence[Sequence[int]], matches: Array) -> list[Surface]:
     graph, state, places = build(surfaces, partners, matches)
-    descend(graph, state, np.array([s.camera.centre for s in surfaces]), _STEPS, _RATE)
+    state = descend(graph, state, np.array([s.camera.centre for s in surfaces]), _STEPS, _RATE)
     solved = []
     for surface, place in zip(surfaces, places, strict=True):
         planes, (*forward, offset) = state[:, *place], surface.camera.cam_from_world[2].astype(np.float32)

@@ -93,7 +93,10 @@ def byte(packed: Lanes, index: int) -> Lanes:
 @inline
 def likeness(a: Lanes, b: Lanes, falloff: float) -> Lanes:
     """1 for equal packed colours, halving with every `1 / falloff` of their summed difference."""
-    distance = floats(0)
-    for channel in range(3):
-        distance += (byte(a, channel) - byte(b, channel)).abs()
-    return (distance * -falloff).exp2_unclamped()
+    return log2_likeness(a, b, falloff).exp2_unclamped()
+
+
+@inline
+def log2_likeness(a: Lanes, b: Lanes, falloff: float) -> Lanes:
+    red, green, blue = byte(a, 0) - byte(b, 0), byte(a, 1) - byte(b, 1), byte(a, 2) - byte(b, 2)
+    return (red.abs() + green.abs() + blue.abs()) * -falloff

@@ -1,0 +1,70 @@
+"""Faults that Triton's interpreter would hide: reaching outside the arguments, and races between programs."""
+
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
+import numpy as np
+import torch
+
+from fewsplat.kernels.device import interpreted
+
+_NOBODY, _SEVERAL = -1, -2
+
+
+class _Launch:
+    """Which program has read, written and added to each four bytes of the tensors in the arguments."""
+
+    def __init__(self, arguments):
+        flat = [x for argument in arguments for x in (argument if isinstance(argument, tuple) else [argument])]
+        assert not any(isinstance(x, np.ndarray) for x in flat), "a kernel was handed a host array"
+        tensors = [x for x in flat if torch.is_tensor(x)]
+        assert all(x.is_contiguous() for x in tensors)
+        kinds = "read", "write", "add"
+        self._owners = {(x.data_ptr(), x.nbytes): {k: np.full(x.nbytes // 4, _NOBODY) for k in kinds} for x in tensors}
+
+    def touch(self, kind, addresses, program):
+        if not addresses.size:
+            return
+        low, high = addresses.min(), addresses.max()
+        homes = [(start, size) for start, size in self._owners if start <= low and high < start + size]
+        assert homes, f"a {kind} outside the arguments"
+        owners, words = self._owners[homes[0]], (addresses - homes[0][0]) >> 2
+        for other, owner in owners.items():
+            earlier = owner[words]
+            foreign = (earlier != _NOBODY) & (earlier != program)
+            assert other == kind != "write" or not foreign.any(), f"a {kind} races with another program's {other}"
+            if other == kind:
+                owner[words] = np.where(foreign, _SEVERAL, program)
+
+
+@contextmanager
+def watched():
+    """Fail on either fault in the launches of this block. On a card it does nothing."""
+    from triton.runtime.interpreter import interpreter_builder as builder
+
+    from fewsplat.kernels.gpu import GpuKernel
+
+    launch, call = None, GpuKernel.__call__
+
+    def start(kernel, programs, *arguments, **options):
+        nonlocal launch
+        launch = _Launch(arguments)
+        call(kernel, programs, *arguments, **options)
+
+    def checked(name, kind, pointers, mask):
+        plain = getattr(builder, name)
+
+        def access(*arguments):
+            program = np.ravel_multi_index(builder.grid_idx, builder.grid_dim)
+            launch.touch(kind, arguments[pointers].data[arguments[mask].data].astype(np.int64), program)
+            return plain(*arguments)
+
+        return patch.object(builder, name, access)
+
+    with ExitStack() as stack:
+        if interpreted():
+            stack.enter_context(patch.object(GpuKernel, "__call__", start))
+            stack.enter_context(checked("create_masked_load", "read", 0, 1))
+            stack.enter_context(checked("create_masked_store", "write", 0, 2))
+            stack.enter_context(checked("create_atomic_rmw", "add", 1, 3))
+        yield
