@@ -68,7 +68,7 @@ def sweep_all(level: Level, sweeps: Sequence[Sweep]) -> None:
     colours, quads, planes = map(uploaded, (level.colours, level.quads, level.planes))
     searches = {sweep.search.photo: sweep.search for sweep in sweeps}
     links = {view: uploaded(search.links) for view, search in searches.items()}
-    tables = uploaded(np.stack([sweep.trials for sweep in sweeps]))
+    tables = [uploaded(sweep.trials) for sweep in sweeps]  # rows of one tensor would each compile for their alignment
     spread = uploaded(np.array([(NEIGHBOUR, *offset) for offset in _SPREAD], np.float32))
     around, before = uploaded(np.array(AROUND, np.int32)), torch.empty_like(planes[0, :3])
     for (search, energy, _, turn, key), table in zip(sweeps, tables, strict=True):
