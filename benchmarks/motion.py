@@ -27,8 +27,8 @@ from fewsplat.depth.prior import VERIFIED
 from fewsplat.evaluate.metrics import psnr
 from fewsplat.pipeline import geometry, motion
 from fewsplat.pipeline.options import FitOptions
-from fewsplat.train import seed, structure
-from fewsplat.train.motion import blocks, keyframes, monocular
+from fewsplat.train import seed, structure, surfels
+from fewsplat.train.motion import backing, blocks, keyframes, monocular
 from fewsplat.train.motion import seed as motion_seed
 from fewsplat.train.motion.change import changed
 from fewsplat.train.motion.plates import median
@@ -38,6 +38,7 @@ import raycast_motion
 
 RIGS = ("cam01", "cam05"), ("cam01", "cam05", "cam06"), ("cam01", "cam02", "cam04", "cam06")
 HELD_OUT = "cam03"
+BACKBONES = {"backbone": (1, 1.3), "backbone, retuned": (4, 0.7)}
 SCORES = "PSNR", "Moving pixels", "Exposure matched"
 
 
@@ -80,15 +81,32 @@ def verified_only(module, name):
     return module, name, stereo_points
 
 
-def backbone(source, views, seconds):
-    """Seeded from verified stereo alone and densified by gradient alone, for as long as `seconds`."""
-    patches = verified_only(geometry, "estimate_priors"), verified_only(blocks, "moving_depth")
-    patches += (seed.Seeder, "densify", lambda *_: None), (structure, "judge", lambda *_: None)
-    steps = sum(motion.share_steps(load_recording(source, CaptureSettings(views)), FitOptions()))
-    fixed = fit(source, views, *patches, depth_loss=False, steps=0)[1]
-    usual = fit(source, views, *patches, depth_loss=False, steps=steps // 3)[1]
-    steps = round(steps // 3 * (seconds - fixed) / (usual - fixed))
-    return fit(source, views, *patches, depth_loss=False, steps=steps)
+def backbone(source, views, background, moving):
+    """Seeded from verified stereo alone, and grown by gradient alone, to any size.
+
+    `background` and `moving` are factors on the steps of those two stages.
+    """
+    still, rest = motion.share_steps(load_recording(source, CaptureSettings(views)), FitOptions())
+    patches = [
+        verified_only(geometry, "estimate_priors"),
+        verified_only(blocks, "moving_depth"),
+        (seed.Seeder, "densify", lambda *_: None),
+        (structure, "judge", lambda *_: None),
+        (surfels, "MAX_GROWTH", 1e3),
+        (sys.modules["fewsplat.pipeline.fit"], "share_steps", lambda *_: (background * still, round(moving * rest))),
+    ]
+    return fit(source, views, *patches, depth_loss=False, densify=True, backdrop=False)
+
+
+def pop(scene, judge):
+    """The change of the error from frame to frame where segments join, over that a frame earlier and later."""
+    ratios = []
+    for block in scene.motion.blocks[1:]:
+        around = range(block.frames.start - 2, block.frames.start + 2)
+        errors = [scene.render(judge.photos[k].camera, k).pixels.astype(int) - judge.photos[k].pixels for k in around]
+        before, at, after = np.abs(np.diff(errors, axis=0)).mean(axis=(1, 2, 3))
+        ratios.append(2 * at / (before + after))
+    return float(np.mean(ratios))
 
 
 def copy(source, folder, views, frames):
@@ -117,18 +135,14 @@ def quality(source, scratch):
     judge = Judge(source)
     heading("Cameras", "Method", *SCORES, "Seconds", "MB")
     for views in RIGS:
-        first, still_seconds = instant(source, scratch / f"still{len(views)}", views, 0)
+        first, seconds = instant(source, scratch / f"still{len(views)}", views, 0)
+        row(len(views), "first frame, still", *judge(lambda _, still=first: still), seconds, megabytes(first, scratch))
+        for name, factors in BACKBONES.items():
+            plain, seconds = backbone(source, views, *factors)
+            row(len(views), name, *judge(plain.at), seconds, megabytes(plain, scratch))
         scene, seconds = fit(source, views)
-        plain, plain_seconds = backbone(source, views, seconds)
         row(len(views), "fewsplat", *judge(scene.at), seconds, megabytes(scene, scratch))
-        row(len(views), "backbone", *judge(plain.at), plain_seconds, megabytes(plain, scratch))
-        row(
-            len(views),
-            "first frame, still",
-            *judge(lambda _, still=first: still),
-            still_seconds,
-            megabytes(first, scratch),
-        )
+        row(len(views), "flicker at the join, relative", pop(scene, judge), "", "", "", "")
     some = range(1, scene.frames, 7)
     row(4, "every seventh frame", *judge(scene.at, some), "", "")
     row(4, "those, each fitted alone", *judge(lambda k: instant(source, scratch / "alone", views, k)[0], some), "", "")
@@ -148,6 +162,7 @@ def ablation(source, scratch):
         ("no pruning", [], {"prune": False}),
         ("pruning by opacity", [(structure, "DEPTH_SHARE", 0)], {}),
         ("pruning by depth", [(structure, "DEPTH_SHARE", 1)], {}),
+        ("no mattes", [(backing, "MATTE", 0)], {}),
         ("no outlines", [(keyframes, "MATCHED", 0)], {}),
         ("no optical flow", [(motion_seed, "velocities", lambda points, _: 0 * points)], {}),
     ]:
@@ -177,8 +192,12 @@ def priors(_, scratch):
         "no verification": {"verify": False},
     }.items():
         settings = MergeSettings(**change)
-        patches = ((geometry, "open_source", lambda *_: network), (geometry, "MergeSettings", lambda s=settings: s))
-        row(name, *judge(fit(source, views, *patches, (monocular, "MERGE", replace(settings, graph=False)))[0].at))
+        patches = [(module, "open_source", lambda *_: network) for module in (geometry, monocular)]
+        patches += (
+            (geometry, "MergeSettings", lambda s=settings: s),
+            (monocular, "MERGE", replace(settings, graph=False)),
+        )
+        row(name, *judge(fit(source, views, *patches)[0].at))
 
 
 def length(_, scratch):

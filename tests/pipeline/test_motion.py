@@ -1,7 +1,9 @@
 """A ray-cast recording through fit, eval, render and export."""
 
+import copy
 import json
 import shutil
+import sys
 
 import av
 import cv2
@@ -15,7 +17,10 @@ from fewsplat.depth.mono.maps import MonoMap
 from fewsplat.evaluate.metrics import psnr
 from fewsplat.evaluate.recording import Score
 from fewsplat.pipeline import geometry
-from fewsplat.train.motion import blocks
+from fewsplat.pipeline.motion import with_motion
+from fewsplat.train import loop
+from fewsplat.train.motion import blocks, monocular, segments
+from fewsplat.train.step import Trainer
 
 OPTIONS = {"views": moving.TRAINED, "mono": "none"}
 HELD_OUT = moving.still("cam2").camera
@@ -122,29 +127,65 @@ def test_a_rig_without_calibration_is_solved(fitted, tmp_path):
 
 def test_a_wrong_monocular_prior_is_left_out_with_one_warning_for_all_keyframes(fitted, monkeypatch, caplog):
     wrong = MonoMap(cv2.resize(np.random.default_rng(0).random((9, 9), np.float32) + 1, (160, 120)), "disparity")
-    monkeypatch.setattr(geometry, "open_source", lambda *_: lambda photo: wrong)
+    for module in geometry, monocular:
+        monkeypatch.setattr(module, "open_source", lambda *_: lambda photo: wrong)
     scene = fewsplat.fit(fitted[0] / "in", **OPTIONS)
     assert caplog.text.count("At keyframes") == 1 and ball_psnr(scene, 9) > ball_psnr(fitted[1], 9) - 0.5
 
 
-def test_an_interrupted_fit_resumes_after_its_last_block(fitted, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(blocks, "KEYFRAMES", 2)
-    monkeypatch.setattr(blocks, "CHECKPOINT_SECONDS", 0)
-    source, options, block = fitted[0] / "in", OPTIONS | {"steps": 60, "size": 96}, blocks.MotionFit._block
-    unbroken = fewsplat.fit(source, **options)
+@pytest.fixture(scope="module")
+def cut(fitted):
+    """Options that make three quick segments while the fixture lasts, and the scene from them."""
+    options = OPTIONS | {"steps": 300, "size": 96, "keyframe_gap": 2}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(segments, "KEYFRAMES", 3)
+        yield options, fewsplat.fit(fitted[0] / "in", **options)
 
-    def interrupt(self, frames, table):
-        if frames.start:
+
+def same_motion(a, b):
+    a, b = a.motion.arrays(), b.motion.arrays()
+    return a.keys() == b.keys() and all(np.array_equal(a[name], b[name]) for name in a)
+
+
+def test_segments_fitted_apart_and_backwards_give_the_same_scene_and_each_is_shown(fitted, cut, monkeypatch):
+    def backwards(function, jobs):
+        return [copy.deepcopy(function)(copy.deepcopy(job)) for job in list(jobs)[::-1]][::-1]
+
+    def watched(*arguments):
+        return with_motion(*arguments[:5], lambda snapshot: shown.append(snapshot()))
+
+    shown = []
+    monkeypatch.setattr(segments, "spread", backwards)
+    monkeypatch.setattr(sys.modules["fewsplat.pipeline.fit"], "with_motion", watched)
+    assert same_motion(fewsplat.fit(fitted[0] / "in", **cut[0]), cut[1])
+    assert [sum(len(b.times) > 0 for b in s.motion.blocks) for s in shown] == [0, 1, 2, 3]
+    assert {scene.frames for scene in shown} == {16}
+
+
+def test_the_ball_does_not_jump_where_segments_join(cut):
+    for block in cut[1].motion.blocks[1:]:
+        join = block.frames.start - 0.5
+        before, after, later = (cut[1].render(HELD_OUT, join + step).pixels for step in (-1e-3, 0, 1))
+        assert psnr(before, after) > psnr(after, later) + 6
+
+
+def test_an_interrupted_fit_resumes_inside_its_segment(fitted, cut, tmp_path, monkeypatch, caplog):
+    def interrupt(self, view, *rest, step=Trainer.step):
+        if view.time > 7 and len(self.losses) > 50:
             raise KeyboardInterrupt
-        return block(self, frames, table)
+        step(self, view, *rest)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(blocks.MotionFit, "_block", interrupt)
-        fewsplat.fit(source, tmp_path, **options)
+        patch.setattr(loop, "CHECKPOINT_SECONDS", -1)
+        patch.setattr(Trainer, "step", interrupt)
+        fewsplat.fit(fitted[0] / "in", tmp_path, **cut[0])
+    measured, measure = [], blocks.moving_depth
+    monkeypatch.setattr(blocks, "moving_depth", lambda *given: measured.append(1) or measure(*given))
     with caplog.at_level("INFO"):
-        resumed = fewsplat.fit(source, tmp_path, **options)
-    assert "Resuming from frame 8" in caplog.text
-    assert np.array_equal(resumed.at(12).gaussians.means, unbroken.at(12).gaussians.means)
+        resumed = fewsplat.fit(fitted[0] / "in", tmp_path, **cut[0])
+    assert "Resuming from frame 4" in caplog.text and "Resuming from step 5" in caplog.text
+    assert len(measured) == len(resumed.motion.blocks[2].frames) // 2  # only the last segment's keyframes
+    assert same_motion(resumed, cut[1]) and not list(tmp_path.rglob("checkpoint*"))
 
 
 def test_flicker_counts_change_that_the_camera_did_not_see():

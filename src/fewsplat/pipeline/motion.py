@@ -9,38 +9,55 @@ from fewsplat.pipeline.geometry import Geometry
 from fewsplat.pipeline.options import PRESETS, FitOptions
 from fewsplat.runtime.journal import Journal
 from fewsplat.scene.scene import Scene
-from fewsplat.train.motion.blocks import PASSES, MotionFit, keyframe_gap, view_count
+from fewsplat.train.loop import Watch, train
+from fewsplat.train.motion.backing import Background
+from fewsplat.train.motion.clearing import cleared, facing
 from fewsplat.train.motion.monocular import Monocular
+from fewsplat.train.motion.segments import Cuts, fit_motion
 from fewsplat.train.schedule import default_steps
 from fewsplat.train.workspace import Workspace
+
+PASSES = 8  # steps for each frame of each camera
+
+
+def _default_steps(recording: Recording, options: FitOptions) -> tuple[int, int]:
+    return default_steps(len(recording.tracks)), PASSES * int(Cuts(recording, options.keyframe_gap).views.sum())
 
 
 def share_steps(recording: Recording, options: FitOptions) -> tuple[int, int]:
     """The steps for the background and for motion. Given steps are shared as the default ones are."""
-    still, moving = default_steps(len(recording.tracks)), PASSES * view_count(recording)
+    still, moving = _default_steps(recording, options)
     total = round((still + moving) * PRESETS[options.quality][1]) if options.steps is None else options.steps
     first = round(total * still / (still + moving))
     return first, total - first
 
 
 def with_motion(
-    background: Scene, geometry: Geometry, options: FitOptions, checkpoint: Path | None, journal: Journal
+    still: Scene,
+    geometry: Geometry,
+    options: FitOptions,
+    checkpoint: Path | None,
+    journal: Journal,
+    watch: Watch | None = None,
 ) -> tuple[Scene, list[float]]:
     """`options.steps` are motion's own, and `checkpoint` is the background's."""
     assert geometry.recording is not None
-    recording, plates = geometry.recording, geometry.capture.photos
-    space, gap = Workspace.around(plates, geometry.priors), keyframe_gap(recording, options.keyframe_gap)
-    mono = Monocular(geometry.source, list(map(space.prior, geometry.priors))) if geometry.source else None
-    fit = MotionFit(recording, plates, background, space, options, gap, journal.stage, mono)
-    motion, losses = fit.run(checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-motion"))
-    return replace(background, motion=motion), losses
-
-
-def fingerprint(recording: Recording) -> bytes:
-    """Changes when a frame's file, or the clock, does."""
-    paths = (path for track in recording.tracks for path in track.feed.pictures or [track.feed.path])
-    stats = [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, paths)]
-    return repr(stats).encode() + recording.indices.tobytes()
+    plates, space = geometry.capture.photos, Workspace.around(geometry.capture.photos, geometry.priors)
+    with journal.stage("train"):
+        if facing([plate.camera for plate in plates]):
+            own, moving = _default_steps(geometry.recording, options)
+            again = replace(options, steps=round((options.steps or 0) * own / moving))
+            file = checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-cleared")
+            still = cleared(geometry.capture, geometry.priors, lambda p: train(geometry.capture, p, again, file)[0])
+        motion, losses = fit_motion(
+            Cuts(geometry.recording, options.keyframe_gap),
+            Background.of(still, plates, space),
+            options,
+            Monocular(geometry.mono, list(map(space.prior, geometry.priors))) if geometry.source else None,
+            checkpoint,
+            lambda so_far: watch and watch(lambda: replace(still, motion=so_far)),
+        )
+    return replace(still, motion=motion), losses
 
 
 def motion_facts(scene: Scene, recording: Recording) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from fewsplat.poses.settings import PoseSettings
 from fewsplat.poses.solve import solve_cameras
 from fewsplat.runtime.errors import InputError
 from fewsplat.train.motion.change import changed, closed
-from fewsplat.train.motion.plates import median, spread
+from fewsplat.train.motion.plates import median, sampled
 
 _SAMPLES, _SHOWN = 7, slice(None, None, 3)
 _LEAST_POINTS = 120  # for each camera. Cameras that face each other find fewer, and wrong ones
@@ -32,7 +32,7 @@ def solve_rig(recording: Recording, settings: PoseSettings) -> Recording:
 
 def _placed(recording: Recording, settings: PoseSettings) -> Recording:
     fine = tuple(replace(t, size=SIZE, first=next(t.feed.read([0], SIZE))) for t in recording.tracks)
-    instants = replace(recording, tracks=fine).instants(spread(recording, _SAMPLES))
+    instants = replace(recording, tracks=fine).instants(sampled(recording, _SAMPLES))
     pooled = tuple(_pooled([frame.photo for frame in frames]) for frames in zip(*instants, strict=True))
     capture = solve_cameras(Capture(pooled, posed=False), settings)
     if capture.points is None or len(capture.points) < _LEAST_POINTS * len(capture.photos):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from fewsplat.scene.gaussians import Gaussians, joined
 LEAST_PRESENCE = 0.03
 """Below this share of its opacity, a Gaussian is left out."""
 _PREFIX = "motion."
+_NAMES = *(part.name for part in fields(Gaussians)), "velocities", "times", "log_durations"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,20 @@ class Block:
         n = len(self.gaussians)
         if (self.velocities.shape, self.times.shape, self.log_durations.shape) != ((n, 3), (n,), (n,)):
             raise ValueError("the arrays of motion do not fit the Gaussians")
+
+    @classmethod
+    def empty(cls, frames: range) -> Self:
+        shapes = (3,), (4,), (3,), (), (1, 3), (3,), (), ()
+        return cls.of(frames, {name: np.zeros((0, *s), np.float32) for name, s in zip(_NAMES, shapes, strict=True)})
+
+    def arrays(self, prefix: str = "") -> dict[str, Array]:
+        parts = vars(self.gaussians) | vars(self)
+        return {prefix + name: parts[name] for name in _NAMES}
+
+    @classmethod
+    def of(cls, frames: range, arrays: Mapping[str, Array], prefix: str = "") -> Self:
+        parts = [arrays[prefix + name] for name in _NAMES]
+        return cls(frames, Gaussians(*parts[:5]), *parts[5:])
 
     def at(self, time: float) -> Gaussians:
         elapsed = np.float32(time) - self.times
@@ -59,21 +75,18 @@ class Motion:
 
     def arrays(self) -> dict[str, Array]:
         edges = [self.frames.start, *(block.frames.stop for block in self.blocks)]
-        named = {"edges": np.array(edges), "fps": np.array([self.fps])}
+        named = {f"{_PREFIX}edges": np.array(edges), f"{_PREFIX}fps": np.array([self.fps])}
         for number, block in enumerate(self.blocks):
-            parts = vars(block.gaussians) | {part.name: getattr(block, part.name) for part in fields(Block)[2:]}
-            named |= {f"{number}.{name}": values for name, values in parts.items()}
-        return {_PREFIX + name: values for name, values in named.items()}
+            named |= block.arrays(f"{_PREFIX}{number}.")
+        return named
 
     @classmethod
     def of(cls, arrays: Mapping[str, Array]) -> Self | None:
         """From `arrays`; None if they hold no motion. Raises KeyError or ValueError if they are damaged."""
         if f"{_PREFIX}edges" not in arrays:
             return None
-        edges, blocks = arrays[f"{_PREFIX}edges"].tolist(), []
+        edges = arrays[f"{_PREFIX}edges"].tolist()
         if len(edges) < 2 or edges[0] < 0 or (np.diff(edges) <= 0).any():
             raise ValueError("the frames of motion are not in order")
-        for number in range(len(edges) - 1):
-            parts = [arrays[f"{_PREFIX}{number}.{part.name}"] for part in fields(Gaussians) + fields(Block)[2:]]
-            blocks.append(Block(range(*edges[number : number + 2]), Gaussians(*parts[:5]), *parts[5:]))
+        blocks = [Block.of(range(*ends), arrays, f"{_PREFIX}{number}.") for number, ends in enumerate(pairwise(edges))]
         return cls(blocks, float(arrays[f"{_PREFIX}fps"].item()))

@@ -14,6 +14,7 @@ CLEARANCE = 0.1  # of the background's depth, which may be that much off
 _NEARER = np.geomspace(1, 0.15, 96, dtype=np.float32)
 _RELIEF = 7  # of those steps: how far a body may stand out from its plane
 _FAR = 0.5  # the share of an outline that must be in free space to bring a body e times nearer
+SEEN = 0.6  # what another camera's outline counts for a place, where its free space counts 1 against
 _ASIDE = 1 + 0.012 * np.array([sign * step for step in range(1, 13) for sign in (1, -1)], np.float32)
 
 
@@ -51,7 +52,7 @@ class Hull:
         some = slice(None, None, len(pixels) // 200 + 1)
         moving, empty = self.votes(index, pixels[some], _NEARER[:, None] * shape[some])
         empty = cv2.erode((empty > 0).view(np.uint8), np.ones((_RELIEF, 1), np.uint8))
-        scores = (0.3 * moving - empty).mean(axis=1) + _FAR * np.log(_NEARER)
+        scores = (SEEN * moving - empty).mean(axis=1) + _FAR * np.log(_NEARER)
         return shape * _NEARER[scores.argmax()]
 
     def inside(self, index: int, pixels: Array, depths: Array) -> Array:

@@ -10,11 +10,10 @@ from fewsplat.capture.photo import Photo
 from fewsplat.depth.prior import PROPOSED, VERIFIED, DepthPrior
 from fewsplat.depth.pyramid import Pyramid
 from fewsplat.geometry.arrays import Array
-from fewsplat.train.motion.change import changed, closed, grown
+from fewsplat.train.motion.change import CRACK, GAP, changed, closed, kept, region
 from fewsplat.train.motion.hull import Hull
 
 IN_FRONT = 0.98  # of the background's depth: where a shadow or a reflection on it is put
-GAP, RIM, CRACK = 7, 2, 2  # radii in pixels: stereo's region spans gaps and has a rim; seeds only span cracks
 MATCHED = 0.2  # the share of a region that must be verified for stereo's fill of the rest to be believed
 SMALL = 0.006  # of the picture; a smaller region that does not match is taken for a shadow
 
@@ -31,30 +30,26 @@ def moving_depth(
     photos: Sequence[Photo], stills: Sequence[Array], depths: Sequence[Array], seed: int, merge: Merge | None = None
 ) -> list[DepthPrior]:
     """UNKNOWN where the background shows. `stills` and `depths` are the background's."""
-    cores = [changed(p.pixels, still) & _kept(p) for p, still in zip(photos, stills, strict=True)]
-    regions = [grown(closed(core, GAP), RIM) & _kept(p) for core, p in zip(cores, photos, strict=True)]
-    masked = [replace(photo, mask=region) for photo, region in zip(photos, regions, strict=True)]
-    seen = [np.where(_kept(photo), depth, 0) for photo, depth in zip(photos, depths, strict=True)]
+    cores = [changed(p.pixels, still) & kept(p) for p, still in zip(photos, stills, strict=True)]
+    regions = [region(core) & kept(p) for core, p in zip(cores, photos, strict=True)]
+    masked = [replace(photo, mask=own) for photo, own in zip(photos, regions, strict=True)]
+    seen = [np.where(kept(photo), depth, 0) for photo, depth in zip(photos, depths, strict=True)]
     hull, priors = Hull([photo.camera for photo in photos], regions, seen), stereo(masked, seed)
     wanted = [
-        (closed(core, CRACK) | (closed(core, GAP) & (prior.trust == VERIFIED))) & region
-        for core, region, prior in zip(cores, regions, priors, strict=True)
+        (closed(core, CRACK) | (closed(core, GAP) & (prior.trust == VERIFIED))) & own
+        for core, own, prior in zip(cores, regions, priors, strict=True)
     ]
     priors = [_outlined(hull, i, prior, wanted[i], regions[i], depths[i]) for i, prior in enumerate(priors)]
     priors = merge(photos, priors, regions) if merge else priors
     return [_bounded(hull, i, prior, wanted[i], depths[i]) for i, prior in enumerate(priors)]
 
 
-def _kept(photo: Photo) -> Array:
-    return np.ones(photo.pixels.shape[:2], bool) if photo.mask is None else photo.mask
-
-
-def _outlined(hull: Hull, index: int, prior: DepthPrior, wanted: Array, region: Array, behind: Array) -> DepthPrior:
+def _outlined(hull: Hull, index: int, prior: DepthPrior, wanted: Array, moving: Array, behind: Array) -> DepthPrior:
     """With the outlines' depth in the regions that stereo did not match."""
     y, x = np.nonzero(wanted)
     pixels, depth, behind = np.stack([x, y], axis=1) + 0.5, prior.depth[y, x], behind[y, x]
     sure = (prior.trust[y, x] == VERIFIED) & (hull.votes(index, pixels, depth)[1] == 0)
-    labels, normal = cv2.connectedComponents(region.view(np.uint8))[1][y, x], prior.normal.copy()
+    labels, normal = cv2.connectedComponents(moving.view(np.uint8))[1][y, x], prior.normal.copy()
     sizes = np.bincount(labels)
     for label in np.flatnonzero(np.bincount(labels, sure) < MATCHED * sizes):
         own = labels == label
@@ -69,11 +64,14 @@ def _outlined(hull: Hull, index: int, prior: DepthPrior, wanted: Array, region: 
 
 
 def _bounded(hull: Hull, index: int, prior: DepthPrior, wanted: Array, behind: Array) -> DepthPrior:
-    """Out of free space, and before the background."""
+    """Before the background, and out of free space.
+
+    A change that has no other place lies on the background, where it covers a ghost that the plate has kept.
+    """
     pixels, depth, farthest = (np.argwhere(wanted)[:, ::-1] + 0.5, prior.depth[wanted], IN_FRONT * behind[wanted])
-    depth *= hull.votes(index, pixels, depth)[1] == 0
-    sure = (prior.trust[wanted] == VERIFIED) & (depth < farthest)
-    return _prior(wanted, np.minimum(depth, farthest), sure, prior.normal)
+    placed = (depth > 0) & (depth < farthest) & (hull.votes(index, pixels, depth)[1] == 0)
+    depth = np.where(placed, depth, np.nan_to_num(farthest, posinf=0))
+    return _prior(wanted, depth, placed & (prior.trust[wanted] == VERIFIED), prior.normal)
 
 
 def _prior(wanted: Array, depth: Array, sure: Array, normal: Array) -> DepthPrior:

@@ -12,10 +12,11 @@ import numpy as np
 
 from fewsplat.capture.photo import Photo
 from fewsplat.capture.rig.recording import Recording
-from fewsplat.depth.prior import VERIFIED, DepthPrior
+from fewsplat.depth.prior import PROPOSED, VERIFIED, DepthPrior
 from fewsplat.geometry.arrays import Array
 from fewsplat.runtime.progress import track
 from fewsplat.train.motion.change import changed, closed, grown, steadied
+from fewsplat.train.motion.clearing import facing
 from fewsplat.train.motion.keyframes import stereo
 from fewsplat.train.space import FreeSpace
 
@@ -27,7 +28,7 @@ SOON = 0.1  # seconds within which a living thing stirs
 BODY, NEARBY = 10, 16  # radii in pixels: of the gaps between a body's stirring parts, and of its surroundings
 
 
-def spread(recording: Recording, count: int) -> list[int]:
+def sampled(recording: Recording, count: int) -> list[int]:
     """Up to `count` of the instants that the most cameras saw."""
     seen = (recording.indices >= 0).sum(axis=0)
     shared = np.flatnonzero(seen == seen.max())
@@ -50,13 +51,15 @@ def median(photos: Sequence[Photo], hidden: Array | None = None) -> Array:
 
 def plates(recording: Recording, seed: int) -> tuple[Photo, ...]:
     """A plate is masked where its camera never saw the background."""
-    instants = spread(recording, SAMPLES)
+    instants = sampled(recording, SAMPLES)
     samples, stirring = zip(*(_samples(recording, i, instants) for i in range(len(recording.tracks))), strict=True)
     probes = list(zip(*(photos[PROBES] for photos in samples), strict=True))
     found = (stereo(photos, seed, PROBE_SIDE) for photos in track(probes, "Finding the background", len(probes)))
     priors = list(zip(*found, strict=True))
     free = FreeSpace([photos[0].camera for photos in samples], list(map(_farthest, priors)))
-    passing = (_passing(photos, own, free) for photos, own in zip(samples, priors, strict=True))
+    # Between cameras that face each other, proposed depth is too wild to accuse anything.
+    least = VERIFIED if facing([track.first.camera for track in recording.tracks]) else PROPOSED
+    passing = (_passing(photos, own, free, least) for photos, own in zip(samples, priors, strict=True))
     return tuple(map(_plate, samples, map(np.logical_or, stirring, passing)))
 
 
@@ -81,14 +84,14 @@ def _farthest(priors: Sequence[DepthPrior]) -> Array:
     return cv2.erode(np.maximum(once, twice), np.ones((3, 3), np.uint8)) * np.float32(1 - CLEARANCE)
 
 
-def _passing(photos: Sequence[Photo], priors: Sequence[DepthPrior], free: FreeSpace) -> Array:
-    """(T, H, W): where a sample looks like probes that mostly showed something in free space."""
+def _passing(photos: Sequence[Photo], priors: Sequence[DepthPrior], free: FreeSpace, least: int) -> Array:
+    """(T, H, W): where a sample looks like probes that mostly showed, at the `least` trust, a thing in free space."""
     unlike = np.array([[changed(photo.pixels, probe.pixels) for probe in photos[PROBES]] for photo in photos])
     restless, small = (closed(unlike.max(axis=(0, 1)), BODY), photos[0].camera.resized(*priors[0].depth.shape[::-1]))
     votes = np.zeros(unlike[:, 0].shape, np.int8)
     for i, prior in enumerate(priors):
         floating = free.holds(small.unproject(small.pixel_centres(), prior.depth).reshape(-1, 3))
-        floating = floating.reshape(prior.depth.shape).view(np.uint8)
+        floating = (floating.reshape(prior.depth.shape) & (prior.trust >= least)).view(np.uint8)
         floating = cv2.resize(floating, restless.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         votes += ~unlike[:, i] * (2 * floating.view(np.int8) - 1)
     return (votes > 0) & restless

@@ -15,7 +15,7 @@ from fewsplat.train.surfels import Rows
 from fewsplat.train.table import Table
 
 WRONG = 15  # levels of error from which a missing surface matters
-DURATION = 0.85  # of the frames that a keyframe stands for
+DURATION = 1.05  # of the frames that a keyframe stands for
 
 
 class Keyframe:

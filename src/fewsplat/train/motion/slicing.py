@@ -12,9 +12,9 @@ from fewsplat.kernels.compiler import inline, kernel
 from fewsplat.kernels.lanes import LANES, Lanes, bits, floats, ints, maximum, minimum, where
 from fewsplat.kernels.memory import gather
 from fewsplat.kernels.threads import jobs, run
-from fewsplat.kernels.vectors import apply, dot, mix, plus
+from fewsplat.kernels.vectors import Vector, apply, broadcast, dot, plus, scaled
 from fewsplat.raster import inputs as at
-from fewsplat.raster.cpu.layout import broadcast, chunk_range, row, set_row, vector
+from fewsplat.raster.cpu.layout import chunk_range, row, set_row, vector
 from fewsplat.raster.cpu.rasteriser import Buffers, chunks
 from fewsplat.raster.inputs import Frustum, Splats
 from fewsplat.scene.motion import LEAST_PRESENCE
@@ -25,21 +25,45 @@ from fewsplat.train.view import View
 _COLUMNS = "means", "opacities", "pixel", "velocities", "times", "durations"
 _LEAST = float(np.log(LEAST_PRESENCE))
 _CLEAR = -40.0  # an opacity logit that the rasteriser skips
+_SOLID = 6e-6  # the least odds against opacity, so that they never round to zero
 
 
 @inline
-def _window(columns: tuple[Array, ...], i: int, time: float) -> tuple[Lanes, Lanes, Lanes]:
-    """The frames since each Gaussian's time, the log of its presence, and that log's derivative by them."""
-    elapsed, haste = time - row(columns[4], 0, i), (-row(columns[5], 0, i)).exp()
+def window(elapsed: Lanes, log_duration: Lanes) -> tuple[Lanes, Lanes]:
+    """The log of a Gaussian's presence `elapsed` frames after its time, and that log's derivative by them."""
+    haste = (-log_duration).exp()
     u = elapsed * haste
-    return elapsed, -(u * u) * (u * u), -4.0 * u * u * u * haste
+    return -(u * u) * (u * u), -4.0 * u * u * u * haste
+
+
+@inline
+def moved(mean: Vector, velocity: Vector, pixel: Lanes, elapsed: Lanes) -> Vector:
+    return plus(mean, scaled(elapsed * pixel, velocity))
 
 
 @inline
 def _odds(logit: Lanes, log_presence: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """The stored odds against opacity, the presence, and their odds at this time, times the presence."""
-    against, presence = (-minimum(logit, 12.0)).exp(), minimum(log_presence.exp(), 1.0)
-    return against, presence, against + (1.0 - presence)
+    against, presence = (-logit).exp(), log_presence.exp()
+    return against, presence, against + _SOLID + maximum(1.0 - presence, 0.0)
+
+
+@inline
+def faded(logit: Lanes, log_presence: Lanes) -> Lanes:
+    """The logit of opacity times presence."""
+    return log_presence - 0.69314718 * _odds(logit, log_presence)[2].log2()
+
+
+@inline
+def slice_backward(
+    logit: Lanes, velocity: Vector, pixel: Lanes, elapsed: Lanes, log_duration: Lanes, d_faded: Lanes, d_moved: Vector
+) -> tuple[Lanes, Vector, Lanes, Lanes]:
+    """The gradients of the stored logit, velocity, time and log duration. The mean's is `d_moved` itself."""
+    log_presence, slope = window(elapsed, log_duration)
+    against, presence, odds = _odds(logit, log_presence)
+    d_elapsed = d_faded * (1.0 + presence / odds) * slope
+    d_time = -d_elapsed - pixel * dot(d_moved, velocity)
+    return d_faded * against / odds, scaled(elapsed * pixel, d_moved), d_time, -d_elapsed * elapsed
 
 
 @kernel
@@ -53,21 +77,22 @@ def _slice(
     means: Array,
     opacities: Array,
 ) -> None:
+    centres, logits, pixels, velocities, times, durations = columns
     turn = broadcast(view, at.ROTATION), broadcast(view, at.ROTATION + 3), broadcast(view, at.ROTATION + 6)
     for job in jobs(queue):
         for i in chunk_range(job, count):
-            elapsed, log_presence, _ = _window(columns, i, time)
+            elapsed = time - row(times, 0, i)
+            log_presence = window(elapsed, row(durations, 0, i))[0]
             shown = log_presence > _LEAST
             if not bits(shown):
                 set_row(opacities, 0, i, floats(_CLEAR))
                 continue
-            mean = mix(floats(1.0), vector(columns[0], i), elapsed * row(columns[2], 0, i), vector(columns[3], i))
+            mean = moved(vector(centres, i), vector(velocities, i), row(pixels, 0, i), elapsed)
             x, y, z = plus(apply(turn, mean), broadcast(view, at.TRANSLATION))
             x = minimum(maximum(x / z * view[at.FOCAL] + view[at.PRINCIPAL], 0.0), wall.shape[1] - 1.0)
             y = minimum(maximum(y / z * view[at.FOCAL + 1] + view[at.PRINCIPAL + 1], 0.0), len(wall) - 1.0)
             shown &= z < gather(wall, ints(y) * wall.shape[1] + ints(x))
-            odds = _odds(row(columns[1], 0, i), log_presence)[2]
-            set_row(opacities, 0, i, where(shown, log_presence - 0.69314718 * odds.log2(), _CLEAR))
+            set_row(opacities, 0, i, where(shown, faded(row(logits, 0, i), log_presence), _CLEAR))
             for axis, value in enumerate(mean):
                 set_row(means, axis, i, value)
 
@@ -85,19 +110,25 @@ def _slice_backward(
     d_times: Array,
     d_durations: Array,
 ) -> None:
+    _, logits, pixels, velocities, times, durations = columns
     for job in jobs(queue):
         for i in chunk_range(job, count):
             if not seen[i // LANES]:
                 continue
-            elapsed, log_presence, slope = _window(columns, i, time)
-            against, presence, odds = _odds(row(columns[1], 0, i), log_presence)
-            d_logit, d_mean, pixel = row(d_opacities, 0, i), vector(d_means, i), row(columns[2], 0, i)
-            d_elapsed = d_logit * (1.0 + presence / odds) * slope
-            set_row(d_opacities, 0, i, d_logit * against / odds)
-            set_row(d_durations, 0, i, -d_elapsed * elapsed)
-            set_row(d_times, 0, i, -d_elapsed - pixel * dot(d_mean, vector(columns[3], i)))
-            for axis, value in enumerate(d_mean):
-                set_row(d_velocities, axis, i, value * elapsed * pixel)
+            d_logit, d_velocity, d_time, d_duration = slice_backward(
+                row(logits, 0, i),
+                vector(velocities, i),
+                row(pixels, 0, i),
+                time - row(times, 0, i),
+                row(durations, 0, i),
+                row(d_opacities, 0, i),
+                vector(d_means, i),
+            )
+            set_row(d_opacities, 0, i, d_logit)
+            set_row(d_times, 0, i, d_time)
+            set_row(d_durations, 0, i, d_duration)
+            for axis, value in enumerate(d_velocity):
+                set_row(d_velocities, axis, i, value)
 
 
 class Moving:
