@@ -122,7 +122,8 @@ def blend(channels: int) -> Any:
                             changed[entry] = 0
                         break
                 for k in range(LANES):
-                    prefetch(records, (listed[min(batch + k + _AHEAD, end - 1)] >> 32) * record_size)
+                    for line in range(0, record_size, LANES):
+                        prefetch(records, (listed[min(batch + k + _AHEAD, end - 1)] >> 32) * record_size + line)
                     store(heads, k * LANES, load(records, (listed[min(batch + k, end - 1)] >> 32) * record_size))
                 transpose(heads, LANES, fields, LANES)
                 _cover(fields, left, top, halves)
@@ -195,8 +196,9 @@ def blend_backward(channels: int) -> Any:
             end = starts[tile + 1]
             for entry in range(starts[tile], end):
                 coming = listed[min(entry + _AHEAD, end - 1)]
-                prefetch(records, (coming >> 32) * record_size)
-                prefetch(d_pairs, (coming & LOW) * record_size)
+                for line in range(0, record_size, LANES):
+                    prefetch(records, (coming >> 32) * record_size + line)
+                    prefetch(d_pairs, (coming & LOW) * record_size + line)
                 result, blocks = pointer(d_pairs, (listed[entry] & LOW) * record_size), changed[entry]
                 if not blocks:
                     for line in range(0, record_size, LANES):
