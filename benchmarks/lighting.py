@@ -52,16 +52,16 @@ def photos(
 
 
 def truth(width: int = 256) -> None:
-    """The split of a ray-cast scene, without and with passers-by."""
+    """The split of a ray-cast scene, empty, with passers-by in a third of the photos, and with some in all."""
     sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
     import raycast
     import raycast_sun
 
-    for people in (False, True):
-        capture = raycast.capture(raycast_sun.views(12, width, width * 3 // 4, people))
+    for name, people in ("empty", {}), ("passers-by", {"people": True}), ("crowded", {"crowd": 3}):
+        capture = raycast.capture(raycast_sun.views(12, width, width * 3 // 4, **people))
         scene = train_lit(capture, stereo_priors(capture, 0), TrainSettings(lighting="outdoor"))[0]
-        scores = raycast_sun.score(scene, raycast_sun.views(12, width, width * 3 // 4, False))
-        print("passers-by" if people else "empty", {name: round(value, 2) for name, value in scores.items()})
+        scores = raycast_sun.score(scene, raycast_sun.views(12, width, width * 3 // 4))
+        print(name, {key: round(value, 2) for key, value in scores.items()}, flush=True)
 
 
 def speed(data: tyro.conf.Positional[Path], size: int = 512) -> None:
@@ -88,22 +88,20 @@ def _passes(scene: Scene) -> None:
     features[:] = np.random.default_rng(0).random(features.shape)
 
     def timed(parts: list[Array]) -> tuple[float, Array]:
-        least, images = np.inf, []
-        d_splats = splats._replace(features=parts[0]).zeros_like()
-        for _ in range(7):
-            seconds, images = 0.0, []
-            for part in parts:
-                start = time.process_time()
-                image = rasteriser.forward(splats._replace(features=part), count, frustum)
-                rasteriser.backward(image, d_splats)
-                seconds += time.process_time() - start
-                images.append(image[:-2].copy())
-            least = min(least, seconds)
-        return least, np.concatenate(images)
+        seconds, images, d_splats = 0.0, [], splats._replace(features=parts[0]).zeros_like()
+        for part in parts:
+            start = time.process_time()
+            image = rasteriser.forward(splats._replace(features=part), count, frustum)
+            rasteriser.backward(image, d_splats)
+            seconds += time.process_time() - start
+            images.append(image[:-2].copy())
+        return seconds, np.concatenate(images)
 
     for channels, cuts in ((12, [3, 6, 9]), (9, [3, 6, 8])):
-        (one, whole), (four, pieces) = (timed([features[:channels]]), timed(np.split(features[:channels], cuts)))
-        print(f"{channels} channels: {four / one:.2f}x faster; images differ by {np.abs(whole - pieces).max()}")
+        whole, pieces = [features[:channels]], np.split(features[:channels], cuts)
+        one, four = np.min([(timed(whole)[0], timed(pieces)[0]) for _ in range(15)], axis=0)
+        difference = np.abs(timed(whole)[1] - timed(pieces)[1]).max()
+        print(f"{channels} channels: {four / one:.2f}x faster; images differ by {difference}")
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ class Networks:
         rays = means[:, self._inside] - camera.centre[:, None].astype(np.float32)
         rays /= np.linalg.norm(rays, axis=0)
         self._directions = np.vstack([rays, np.sin(np.pi * rays), np.cos(np.pi * rays)])
-        self._weights, self._codes = (weights.astype(np.float32), codes.astype(np.float32).reshape(BRANCHES, -1))
+        self._weights, self._codes = weights.astype(np.float32), codes.astype(np.float32).reshape(BRANCHES, -1)
         self._features = features.take(self._inside, axis=1).reshape(BRANCHES, FEATURES, len(self._inside))
         values, outputs = zeros((BRANCHES, 3, len(self._inside))), zeros((CHANNELS, features.shape[1]))
         for branch, batch in self._batches():
@@ -60,7 +60,7 @@ class Networks:
         d_values[..., seen[self._inside // LANES] == 0] = 0
         d_inside = np.empty_like(self._features)
         for branch, batch in self._batches():
-            (first, coding, second, last, *_), sums = (_layers(self._weights[branch]), _layers(d_weights[branch]))
+            (first, coding, second, last, *_), sums = _layers(self._weights[branch]), _layers(d_weights[branch])
             inputs, one, two, value = self._run(branch, batch)
             d_logit = d_values[branch, :, batch] * (_PEAKS[branch] * value * (1 - value))
             d_two = last.T @ d_logit * (two > 0)

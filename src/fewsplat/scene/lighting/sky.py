@@ -87,7 +87,7 @@ def fit_sky(photo: Photo, is_sky: Array, compass: Compass) -> Array:
 
     Below the skyline is the mean colour of the other pixels, which stands in for surroundings never seen.
     """
-    pixels, camera, is_rest = (photo.pixels, photo.camera, ~is_sky if photo.mask is None else ~is_sky & photo.mask)
+    pixels, camera, is_rest = photo.pixels, photo.camera, ~is_sky if photo.mask is None else ~is_sky & photo.mask
     rays = _rays(camera)
     x, y = (np.rint(part).astype(int).ravel() for part in compass.cells(rays))
     values = np.dstack([pixels / np.float32(255), np.ones(is_sky.shape, np.float32)]) * is_sky[..., None]

@@ -117,17 +117,22 @@ class Outdoor:
         """Cast each sun's shadows anew, and see what is left over."""
         table, c, lights = trainer.table, self._collection, self.parameters.values
         shadows = Shadows(shapes(table), table.count)
-        # The first suns came from rough shadows of unsettled surfaces, with the passers-by still in the photos.
-        for view, photo, light in zip(views, c.photos, lights, strict=True) if 0 < progress < _AIMED_UNTIL else ():
-            camera, usable = trainer.poses.camera(view.photo), c.usable(view.photo)
-            samples = solve.Samples.of(trainer.draw(view)[1], camera, photo.pixels, usable)
-            if samples.points.shape[1] >= solve.FEWEST:
-                light[DIRECTION] = solve.refine_sun(samples, shadows, c.compass, light[DIRECTION], solve.FINE_STEPS)
+        if 0 < progress < _AIMED_UNTIL:
+            self._aim(trainer, views, shadows)
         table["visibility"][:] = shadows(lights[:, DIRECTION], table["means"], table["normal"])
         for view, photo, light in zip(views, c.photos, lights, strict=True):
             residual = Residual(trainer.draw(view)[1], light, photo.pixels, c.surfaces[view.photo])
             c.transient(view.photo)[:] = residual.transient
             residual.correct(table["visibility"][view.photo], table.rows("means").T, trainer.poses.camera(view.photo))
+
+    def _aim(self, trainer: Trainer, views: list[View], shadows: Shadows) -> None:
+        """The first suns came from rough shadows of unsettled surfaces, before the passers-by were known."""
+        c, rough = self._collection, Shadows(shapes(trainer.table), trainer.table.count, most=solve.CASTERS)
+        for view, photo, light in zip(views, c.photos, self.parameters.values, strict=True):
+            camera, usable = trainer.poses.camera(view.photo), c.usable(view.photo)
+            samples = solve.Samples.of(trainer.draw(view)[1], camera, photo.pixels, usable)
+            if samples.points.shape[1] >= solve.FEWEST:
+                light[DIRECTION] = solve.aim_sun(samples, rough, shadows, c.compass, light[DIRECTION])
 
     def lighting(self, table: Table, solid: int) -> Lighting:
         """What the scene stores, if the first `solid` Gaussians are not backdrop."""

@@ -24,6 +24,14 @@ def _density(mask: Array, reach: int) -> Array:
     return cv2.blur(mask.astype(np.float32), (2 * reach + 1,) * 2)
 
 
+def smoothed(photo: Photo) -> tuple[Array, Array, int]:
+    """Its colours without noise, how fast they change at each pixel, and the size in pixels of a fine detail."""
+    reach = max(1, round(max(photo.pixels.shape) / 200))
+    soft = cv2.GaussianBlur(photo.pixels.astype(np.float32), (0, 0), 0.4 * reach)
+    slopes = (cv2.Sobel(soft, -1, *axis, scale=reach / 16) for axis in ((1, 0), (0, 1)))
+    return soft, np.hypot(*slopes).max(axis=2), reach
+
+
 def find_skies(photos: Sequence[Photo], priors: Sequence[DepthPrior], compass: Compass) -> list[Array]:
     """Each photo's sky. Where one is in doubt, as at sunset, the photos that plainly show sky there vouch for it."""
     plain = [find_sky(photo, prior.trust == VERIFIED, compass) for photo, prior in zip(photos, priors, strict=True)]
@@ -53,10 +61,8 @@ def find_sky(photo: Photo, known: Array, compass: Compass, vouched: Array | bool
     Sky is above the horizon, smooth, not dark unless blue, and open to the picture's edge. A blank wall is all that
     too, but is warm in colour or has known surface over it. Such a patch is sky only if it is `vouched` for.
     """
-    pixels, reach = photo.pixels.astype(np.float32), max(1, round(max(known.shape) / 200))
+    soft, change, reach = smoothed(photo)
     kept = np.ones_like(known) if photo.mask is None else photo.mask
-    soft = cv2.GaussianBlur(pixels, (0, 0), 0.4 * reach)
-    change = np.hypot(*(cv2.Sobel(soft, -1, *axis, scale=reach / 16) for axis in ((1, 0), (0, 1)))).max(axis=2)
     density, brightness, (red, green, blue) = _density(known, 4 * reach), soft.max(axis=2), cv2.split(soft)
     solid, clear = density > 0.7, (blue > np.maximum(1.25 * red, 60)) & (green > red)
     usual = np.median(soft[solid & kept], axis=0) + 1 if (solid & kept).any() else np.full(3, 100)
@@ -80,7 +86,7 @@ def find_sky(photo: Photo, known: Array, compass: Compass, vouched: Array | bool
         return core
 
     # From there it spreads as far as the nearest outline, and into gaps of its own colour.
-    alike = _alike(pixels, core) & possible & ~walls
+    alike = _alike(photo.pixels.astype(np.float32), core) & possible & ~walls
     surface = (_shrunk(solid, reach) & (change > SMOOTH / 2)) | walls | ~possible | (~alike & (change > 2.5 * SMOOTH))
     markers = np.pad(np.where(core, 1, 2 * surface).astype(np.int32), 1, "edge")
     flooded = cv2.watershed(np.pad(photo.pixels, ((1, 1), (1, 1), (0, 0)), "edge"), markers)[1:-1, 1:-1]

@@ -36,7 +36,6 @@ CASTERS = 25_000  # Gaussians that cast shadows during a rough search
 USUAL_LEAN = 0.3  # upwards: the ground is about half as bright as the sky
 MAX_LEAN = 0.9  # under 1, so that no surface gets negative light
 FEWEST = 4 * LANES
-FINE_STEPS = 5, 3, 2, 1  # degrees: a search that starts near the sun
 # Of a sun, over the sky. Were they far apart, a wrong direction would make up for a wrong strength.
 _STRENGTHS = np.geomspace(1.02, 9, 16, dtype=np.float32) - 1
 SPREAD = 0.25  # the error in log brightness from which a point counts less in a search
@@ -134,7 +133,8 @@ def refine_sun(samples: Samples, shadows: Shadows, compass: Compass, start: Arra
 def fit_colours(samples: Samples, light: Array, compass: Compass, final: bool = True) -> Array:
     """The light with all but its sun's direction fitted, by damped Gauss-Newton steps on a robust error.
 
-    Until the reflectance is `final`, the black level stays at 0, and small errors already count less.
+    Until the reflectance is `final`, the black level stays at 0, the sky leans about as usual, and small errors
+    already count less.
     """
     free, light = BLACK.stop if final else BLACK.start, light.copy()
     outlier = 0.25 if final else 0.06
@@ -143,7 +143,7 @@ def fit_colours(samples: Samples, light: Array, compass: Compass, final: bool = 
     light[BLACK], light[TINT], clutter = 0, 0, samples.surface[CLUTTER].clip(0, 1)
     units = np.concatenate([level, level, np.ones(3), np.full(3, 0.3)])[:free]
     # A faint pull to a white, weak sun and an even sky settles what the surfaces leave open.
-    pull, rest = np.diag(np.repeat([1e-5, 1e-6, 1e-4, 1e-3], 3)), np.zeros(BLACK.stop)
+    pull, rest = np.diag(np.repeat([1e-5, 1e-6, 1e-4 if final else 3e-3, 1e-3], 3)), np.zeros(BLACK.stop)
     pull[SUN, SUN] += 1e-4 * (np.eye(3) - 1 / 3)
     pull, rest[SKY], rest[LEAN] = pull[:free, :free], level, USUAL_LEAN * compass.up
     for _ in range(8):
@@ -172,10 +172,14 @@ def constrain(lights: Any) -> None:
     lean /= ((lean * lean).sum(-1)[..., None] ** 0.5 / MAX_LEAN).clip(1, None)
 
 
+def aim_sun(samples: Samples, rough: Shadows, shadows: Shadows, compass: Compass, start: Array) -> Array:
+    """The best direction within some tens of degrees of `start`. The `rough` shadows serve until it is near."""
+    return refine_sun(samples, shadows, compass, refine_sun(samples, rough, compass, start, (20, 12, 7)), (5, 3, 2, 1))
+
+
 def solve_light(samples: Samples, rough: Shadows, shadows: Shadows, compass: Compass) -> Array:
-    """With no guess to start from. The `rough` shadows serve until the sun is near."""
-    light, tried = overcast(compass), suns(compass)
-    near = refine_sun(samples, rough, compass, best_sun(samples, rough, compass, tried), (7, 5))
-    light[DIRECTION] = refine_sun(samples, shadows, compass, near, FINE_STEPS)
+    """With no guess to start from."""
+    light = overcast(compass)
+    light[DIRECTION] = aim_sun(samples, rough, shadows, compass, best_sun(samples, rough, compass, suns(compass)))
     samples.surface[VISIBILITY] = shadows(light[DIRECTION], samples.points, samples.surface[NORMAL:OPENNESS])
     return fit_colours(samples, light, compass)
