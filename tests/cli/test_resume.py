@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 import raycast
+import raycast_motion as moving
 from PIL import Image
 
 import fewsplat
@@ -109,6 +110,16 @@ def test_stages_are_reused_only_while_their_inputs_stay_the_same(clean, run, tmp
     assert "Reusing" not in run(*command, "3", "--size", "150")
     Image.fromarray(np.asarray(Image.open(folder / "images/2.png")) // 2).save(folder / "images/2.png")
     assert "Reusing" not in run(*command, "3", "--size", "150")
+
+
+def test_a_recordings_clock_and_background_are_reused_until_a_frame_changes(run, tmp_path):
+    folder, out = moving.write(tmp_path / "input", 4, width=96, names=moving.TRAINED), tmp_path / "out"
+    command = "fit", folder, "-o", out, "--steps", "6"
+    run(*command)
+    first = scene_bytes(out)
+    assert run(*command).count("Reusing") == 3 and scene_bytes(out) == first
+    Image.fromarray(moving.frame("cam1", 9, 96).pixels).save(folder / "cam1/3.png")
+    assert "Reusing the background" not in run(*command)
 
 
 def test_a_full_disk_leaves_the_last_result_whole(clean, refused, tmp_path, monkeypatch):

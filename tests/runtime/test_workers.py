@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import raycast
 import raycast_motion as moving
@@ -17,6 +18,7 @@ import fewsplat
 from fewsplat.cli.main import main
 from fewsplat.depth.stereo import groups
 from fewsplat.evaluate.metrics import psnr
+from fewsplat.pipeline import machines
 from fewsplat.runtime.workers import spread
 
 VIEWS = raycast.views(7, step=4.0)
@@ -24,11 +26,11 @@ ONLY_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENAB
 
 
 def commands(folder, out):
-    def command(name, *arguments):
-        return [*map(str, arguments), "-o", str(out / name), "--mono", "none"]
+    def command(name, *arguments, mono="none"):
+        return list(map(str, [*arguments, "-o", out / name, "--mono", mono]))
 
     return {
-        "photos": command("photos", "fit", folder / "photos", "--steps", 24),
+        "photos": command("photos", "fit", folder / "photos", "--steps", 24, mono=folder / "maps"),
         "recording": command("recording", "fit", folder / "recording", "--steps", 60, "--keyframe-gap", 1),
         "batch": command("batch", "batch", folder / "pair", folder / "empty", "--steps", 4),
     }
@@ -42,7 +44,9 @@ def runs(tmp_path_factory):
     raycast.write(folder / "photos", [*VIEWS[:3], *VIEWS[4:]])
     raycast.write(folder / "pair", VIEWS[::4])
     moving.write(folder / "recording", 9, width=96, names=moving.TRAINED)
-    (folder / "empty").mkdir()
+    (folder / "empty").mkdir(), (folder / "maps").mkdir()
+    for number, view in enumerate(VIEWS):
+        np.save(folder / f"maps/{number}.npy", view.depth)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(groups, "PIXELS", 0)
         assert [main(command) for command in commands(folder, folder / "local").values()] == [0, 0, 2]
@@ -85,10 +89,10 @@ def test_without_a_cluster_a_job_is_taken_when_its_result_is_wanted():
 
 def test_jobs_share_out_the_cores_and_gpus():
     shares = pytest.importorskip("fewsplat.runtime.ray_cluster").shares
-    machines = [{}, {"CPU": 8}, {"CPU": 32, "GPU": 4}, {"CPU": 24, "GPU": 4}]
-    assert shares(machines, gpu=False) == (4, 16) and shares(machines, gpu=True) == (6, 8)
+    nodes = [{}, {"CPU": 8}, {"CPU": 32, "GPU": 4}, {"CPU": 24, "GPU": 4}]
+    assert shares(nodes, gpu=False) == (4, 16) and shares(nodes, gpu=True) == (6, 8)
     with pytest.raises(fewsplat.InputError, match="no GPU"):
-        shares(machines[:2], gpu=True)
+        shares(nodes[:2], gpu=True)
 
 
 def test_a_wrong_address_is_one_line(tmp_path):
@@ -106,3 +110,8 @@ def test_a_missing_ray_is_named_with_its_install_command(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "fewsplat.runtime.ray_cluster", raising=False)
     with pytest.raises(fewsplat.InputError, match=r'needs ray; .*pip install "\.\[ray\]"'):
         fewsplat.fit(tmp_path, ray="127.0.0.1:port")
+
+
+def test_a_worker_with_other_code_refuses_the_job():
+    with pytest.raises(fewsplat.InputError, match="another version"):
+        machines._on_worker("0" * 16, "cpu")

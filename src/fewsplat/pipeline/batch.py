@@ -22,12 +22,13 @@ from fewsplat.runtime.workers import spread
 log = logging.getLogger(__name__)
 
 
-def batch(inputs: Sequence[str | Path], output: str | Path, **options: Any) -> list[Path]:
+def batch(inputs: Sequence[str | Path] | str | Path, output: str | Path, **options: Any) -> list[Path]:
     """Fit each input as `fit` would, into a folder of its name within `output`, and return those folders.
 
     A scene that cannot be fitted does not stop the others: the error comes at the end.
     """
     settings, top = FitOptions(**options), Path(output).absolute()
+    inputs = [inputs] if isinstance(inputs, str | Path) else inputs
     jobs = _jobs([Path(source).absolute() for source in inputs], top, settings)
     failures = {}
     with machines(settings), Journal() as journal:

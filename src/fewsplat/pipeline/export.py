@@ -25,8 +25,8 @@ def export(
     A moving scene gives one `frame` or, if `output` has no suffix, a folder with a PLY for each.
     A scene with lighting takes the fields of `LightOptions`, and bakes that light or component in.
     """
-    output = Path(output)
-    if not output.suffix and frame is None:
+    output, options = Path(output), LightOptions(**lighting)
+    if not output.suffix and frame is None and options == LightOptions():
         scene = scene if isinstance(scene, Scene) else Scene.load(scene)
         if scene.motion:
             return _export_frames(scene, scene.motion.fps, output)
@@ -35,7 +35,7 @@ def export(
         if output.is_file() and Path(scene).is_file() and output.samefile(scene):
             raise InputError(f"-o {output} is the input, which is never written to; give another name")
         scene = Scene.load(scene)
-    scene, options = scene.at(frame or 0), LightOptions(**lighting)
+    scene = scene.at(frame or 0)
     if light := chosen_light(scene, options, cameras):
         scene = scene.baked(light, options.component)
     scene.export(output)

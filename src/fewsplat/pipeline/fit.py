@@ -16,10 +16,10 @@ from fewsplat.geometry.arrays import Array
 from fewsplat.pipeline.geometry import Geometry, find_geometry
 from fewsplat.pipeline.lighting import component_pictures, light_facts
 from fewsplat.pipeline.machines import machines
-from fewsplat.pipeline.motion import fingerprint, motion_facts, share_steps, with_motion
+from fewsplat.pipeline.motion import motion_facts, share_steps, with_motion
 from fewsplat.pipeline.options import PRESETS, FitOptions
 from fewsplat.pipeline.output import Output, write_json
-from fewsplat.pipeline.stages import contents, digest
+from fewsplat.pipeline.stages import contents, digest, footage
 from fewsplat.pipeline.view import open_viewer
 from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.journal import Journal
@@ -48,7 +48,8 @@ def fit(input: str | Path, output: str | Path | None = None, *, view: bool = Fal
     out = None if output is None else Output(output, FILES, source)
     viewer = open_viewer(out.folder if out else Path()) if view else None
     with viewer or nullcontext(), machines(settings), Journal() as journal:
-        geometry = find_geometry(source, settings, journal, out.state if out else None)
+        coarse = settings.densify is not False and settings.lighting == "none"
+        geometry = find_geometry(source, settings, journal, out.state if out else None, coarse)
         if geometry.recording:
             steps, motion_steps = share_steps(geometry.recording, settings)
             settings = replace(settings, steps=steps)
@@ -62,7 +63,8 @@ def fit(input: str | Path, output: str | Path | None = None, *, view: bool = Fal
             trainer = train if settings.lighting == "none" else train_lit
             scene, losses = trainer(geometry.capture, geometry.priors, settings, checkpoint, watch)
         if geometry.recording:
-            scene, more = with_motion(scene, geometry, replace(settings, steps=motion_steps), checkpoint, journal)
+            settings = replace(settings, steps=motion_steps)
+            scene, more = with_motion(scene, geometry, settings, checkpoint, journal, watch)
             losses += more
         scene = replace(scene, solved=geometry.solved)
         if scene.origin.any():
@@ -82,9 +84,9 @@ def fit(input: str | Path, output: str | Path | None = None, *, view: bool = Fal
 
 def _digest(geometry: Geometry, settings: FitOptions) -> str:
     """Equal only if training starts from the same data and settings."""
-    motion = fingerprint(geometry.recording) if geometry.recording else None
+    motion = footage(geometry.recording) if geometry.recording else []
     depths = [array for prior in geometry.priors for array in (prior.depth, prior.trust)]
-    return digest([settings, motion, *contents(geometry.capture), *depths])
+    return digest([settings, *motion, *contents(geometry.capture), *depths])
 
 
 def _write(folder: Path, scene: Scene, geometry: Geometry, losses: list[float], journal: Journal) -> None:
@@ -125,5 +127,6 @@ def _write(folder: Path, scene: Scene, geometry: Geometry, losses: list[float], 
                 {"photo": photo.pixels, "render": renders[i]} | component_pictures(scene, i) | geometry.pictures(i),
             )
 
-    write_report(folder / "report.html", report, photos, geometry.priors, sections(), losses)
+    measured = [photo.resized(*prior.depth.shape[::-1]) for photo, prior in zip(photos, geometry.priors, strict=True)]
+    write_report(folder / "report.html", report, measured, geometry.priors, sections(), losses)
     write_json(folder / "report.json", report)

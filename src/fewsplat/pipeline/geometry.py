@@ -1,13 +1,14 @@
 """The stages that `fit` and `depth` share: capture, cameras and depth."""
 
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fewsplat.capture.load import load_capture
-from fewsplat.capture.photo import Capture
+from fewsplat.capture.photo import DENSE, Capture
 from fewsplat.capture.rig.feeds import find_feeds
 from fewsplat.capture.rig.recording import Recording
 from fewsplat.depth.estimate import estimate_priors
@@ -54,8 +55,13 @@ class Geometry:
         return {"depth": depth_picture(prior.depth), "normals": normals, "trust": trust_picture(prior.trust)}
 
 
-def find_geometry(source: Path, options: DepthOptions, journal: Journal, state: Path | None = None) -> Geometry:
-    """Finished stages are kept in the folder `state`, and taken from there while their inputs stay the same."""
+def find_geometry(
+    source: Path, options: DepthOptions, journal: Journal, state: Path | None = None, coarse: bool = False
+) -> Geometry:
+    """Finished stages are kept in the folder `state`, and taken from there while their inputs stay the same.
+
+    If `coarse` depth will do, that of a dense capture may be smaller than its photos.
+    """
     with journal.stage("capture"):
         recording = open_recording(source, options) if find_feeds(source) else None
         capture = recording.first_frames if recording else load_capture(source, options)
@@ -63,8 +69,16 @@ def find_geometry(source: Path, options: DepthOptions, journal: Journal, state: 
     with journal.stage("depth"):
         mono = open_source(None if options.mono is None else str(options.mono), capture.photos)
     solved, model = not capture.posed, str(options.mono or DEFAULT_MODEL) if mono else "none"
+    halved = coarse and len(capture.photos) >= DENSE and not (recording or mono or readings)
     settings = [getattr(options, field.name) for field in fields(DepthOptions) if field.repr]
-    inputs = [*settings, Path(model).expanduser(), Path(options.matcher).expanduser(), *readings, *readings.values()]
+    inputs = [
+        *settings,
+        halved,
+        Path(model).expanduser(),
+        Path(options.matcher).expanduser(),
+        *readings,
+        *readings.values(),
+    ]
     stages = Stages(state, inputs, journal)
 
     def cameras() -> Result:
@@ -75,7 +89,7 @@ def find_geometry(source: Path, options: DepthOptions, journal: Journal, state: 
     def depth() -> Result:
         if readings:
             return _known(*sensor_geometry(capture, readings, solved, options, mono))
-        priors = estimate_priors(capture, options)
+        priors = estimate_priors(capture, options, halved)
         if mono:
             from fewsplat.depth.merge import merge_priors
 
@@ -84,13 +98,14 @@ def find_geometry(source: Path, options: DepthOptions, journal: Journal, state: 
 
     with journal.stage("cameras"):
         if recording:
-            recording = settled(recording, options)
+            recording = stages.on_recording("cameras", recording, partial(settled, recording, options))
         elif not solved:
             check_cameras(capture)
         elif not (readings and len(capture.photos) == 1):
             capture = stages.on_capture("cameras", capture, cameras)[0]
     with journal.stage("depth"):
-        capture = background(recording, options) if recording else capture
+        if recording:
+            capture = stages.pictures("background", recording, partial(background, recording, options))
         capture, priors = stages.on_capture("depth", capture, depth)
     return Geometry(capture, priors, solved, model, recording, mono)
 

@@ -1,16 +1,26 @@
 """Where a command's jobs run."""
 
+import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
 from fewsplat.kernels.device import using
 from fewsplat.pipeline.options import DepthOptions
+from fewsplat.pipeline.stages import code_digest
+from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.workers import cluster
 
 
 @contextmanager
 def machines(options: DepthOptions) -> Iterator[None]:
     """Compute on `--device`, here and on the workers of `--ray`."""
-    with using(options.device), cluster(options.ray, options.device == "cuda", partial(using, options.device)):
+    around = partial(_on_worker, code_digest(), options.device)
+    with using(options.device), cluster(options.ray, options.device == "cuda", around):
         yield
+
+
+def _on_worker(code: str, device: str) -> AbstractContextManager[None]:
+    if code != code_digest():
+        raise InputError(f"{platform.node()} has another version of fewsplat; install the same one on every machine")
+    return using(device)

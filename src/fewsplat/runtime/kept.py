@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 A = TypeVar("A")
 B = TypeVar("B")
 
-UNKEPT_SECONDS = 10.0
+UNKEPT_SECONDS = 5.0
 """The start of a stage is not kept, so that a short one writes nothing."""
 
 

@@ -1,6 +1,7 @@
 """`map` as Ray tasks."""
 
 import logging
+import re
 import socket
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -71,15 +72,11 @@ def _map(task: Any, around: Any, most: int, function: Callable[[Any], Any], jobs
     shared = ray.put(function)
     sent = (task.remote(around, shared, job) for job in jobs)
     waiting = deque(islice(sent, most))
-    try:
-        while waiting:
-            result = _result(waiting[0])
-            waiting.popleft()
-            waiting.extend(islice(sent, 1))
-            yield result
-    finally:
-        for unwanted in waiting if ray.is_initialized() else ():
-            ray.cancel(unwanted)
+    # After an error, the jobs in flight end with the connection. Cancelling one just as it finishes crashes Ray.
+    while waiting:
+        result = _result(waiting.popleft())
+        waiting.extend(islice(sent, 1))
+        yield result
 
 
 def _work(around: Any, function: Callable[[Any], Any], job: Any) -> tuple[Any, list[str]]:
@@ -92,14 +89,17 @@ def _work(around: Any, function: Callable[[Any], Any], job: Any) -> tuple[Any, l
 def _result(reference: Any) -> Any:
     try:
         result, warnings = ray.get(reference)
-    except RayTaskError as error:
-        if isinstance(error.cause, InputError | OSError | MemoryError):
-            raise error.cause from None
-        raise
     except RayError as error:
+        if isinstance(error, RayTaskError) and isinstance(error.cause, InputError | OSError | MemoryError):
+            raise error.cause from None
+        if missing := re.search(r"No module named \S+", str(error)):
+            raise InputError(
+                f"A worker cannot run the job ({missing[0]}); install fewsplat on every machine"
+            ) from error
+        if isinstance(error, RayTaskError):
+            raise
         raise InputError(
-            f"The Ray cluster could not finish a job ({_cause(error)}); check its memory, and that each machine has "
-            "this fewsplat, and run the same command again"
+            f"The Ray cluster lost a job ({_cause(error)}); check its memory, and run the same command again"
         ) from error
     return replayed(deepcopy(result), warnings)
 

@@ -18,7 +18,7 @@ def write_record(path: Path, value: Any) -> None:
 
     def described(part: Any) -> Any:
         if isinstance(part, np.ndarray | np.generic):
-            arrays[name := str(len(arrays))] = np.ravel(part)
+            arrays[name := str(len(arrays))] = part
             return ["array", name, part.shape] if isinstance(part, np.ndarray) else ["number", name]
         if is_dataclass(part):
             return [type(part).__name__, *(described(getattr(part, field.name)) for field in fields(part))]

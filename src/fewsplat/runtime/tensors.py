@@ -7,18 +7,27 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
 from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.files import replacing
 
 
 def write_tensors(path: Path, version: int, arrays: dict[str, npt.NDArray[Any]], description: Any) -> None:
-    # The header's metadata is written in no fixed order, so only the version goes there: equal results, equal bytes.
-    text = np.frombuffer(json.dumps(description).encode(), np.uint8)
-    whole = {name: np.ascontiguousarray(array) for name, array in arrays.items()} | {"description": text}
-    with replacing(path) as draft:
-        draft.write_bytes(save(whole, {"format_version": str(version)}))
+    """Array by array: the library's writers hold two more copies, or make a file that only its owner can read."""
+    arrays = {name: np.atleast_1d(array) for name, array in arrays.items()}
+    arrays["description"] = np.frombuffer(json.dumps(description).encode(), np.uint8)
+    names = sorted(arrays, key=lambda name: (-arrays[name].itemsize, name))  # the widest first, so that all are aligned
+    header: dict[str, Any] = {"__metadata__": {"format_version": str(version)}}
+    end = 0
+    for name in names:
+        array, start, end = arrays[name], end, end + arrays[name].nbytes
+        kind = "BOOL" if array.dtype == bool else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
+        header[name] = {"dtype": kind, "shape": array.shape, "data_offsets": [start, end]}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        file.writelines(np.ravel(arrays[name]).data for name in names)
 
 
 def read_tensors(path: Path, newest: int) -> tuple[dict[str, npt.NDArray[Any]], Any]:

@@ -1,7 +1,7 @@
 """Work on several photos at once, within one process."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numba
@@ -18,3 +18,13 @@ def threaded(function: Callable[..., T], *arguments: Iterable[Any], most: int | 
     """`map` on a thread for each core. `most` caps the threads, where a call holds much memory."""
     with ThreadPoolExecutor(min(thread_count(), most or thread_count())) as pool:
         yield from pool.map(function, *arguments)
+
+
+def overlap(finish: Callable[[T], object], items: Iterable[T]) -> None:
+    """Call `finish` on each item in turn, on another thread, while this one makes the next."""
+    with ThreadPoolExecutor(1) as helper:
+        latest: Future[object] = helper.submit(lambda: None)
+        for item in items:
+            latest.result()
+            latest = helper.submit(finish, item)
+        latest.result()

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -95,6 +96,13 @@ def test_the_default_loads_from_the_hubs_cache_and_runs_once_a_picture(tiny, hub
     assert source(photo) is source(photo)
 
 
+def test_a_model_goes_to_a_worker_as_its_name(tiny, photo):
+    source = open_source(str(tiny[1]))
+    sent = pickle.dumps(source)
+    assert len(sent) < 1000
+    np.testing.assert_array_equal(pickle.loads(sent)(photo).values, source(photo).values)
+
+
 def test_a_missing_default_costs_one_line_and_no_heavy_import():
     script = (
         "import sys; from fewsplat.depth.mono.sources import open_source;"
@@ -156,3 +164,9 @@ def test_moge_is_told_the_field_of_view_and_its_masked_pixels_are_unknown(monkey
     np.testing.assert_allclose(asked["image"][1], photo.pixels[..., 1] / 255, rtol=1e-6)
     assert np.isnan(mono.values[:10]).all() and mono.normals.shape == (70, 98, 3)
     np.testing.assert_array_equal(mono.values[10:], points[10:, :, 2])
+
+
+def test_a_dense_capture_does_not_ask_for_the_default_but_gets_a_named_model(tiny, photo, caplog):
+    assert open_source(None, [photo] * 12) is None and not caplog.records
+    assert open_source(None, [photo] * 11) is None and DEFAULT_MODEL in caplog.text
+    assert open_source(str(tiny[1]), [photo] * 12)(photo).kind == "disparity"

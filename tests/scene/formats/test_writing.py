@@ -8,7 +8,9 @@ import pytest
 import splats
 from scipy.spatial.transform import Rotation
 
+import fewsplat
 from fewsplat import InputError, Scene
+from fewsplat.scene import formats
 from fewsplat.scene.formats import able_to
 from fewsplat.scene.gaussians import Gaussians
 
@@ -137,3 +139,11 @@ def test_an_empty_scene_is_refused_and_leaves_no_file(tmp_path, suffix):
     with pytest.raises(InputError, match="no Gaussians"):
         Scene(empty).export(tmp_path / f"a{suffix}")
     assert not list(tmp_path.iterdir())
+
+
+def test_one_new_file_adds_a_format(tmp_path, monkeypatch):
+    (tmp_path / "tally.py").write_text('SUFFIXES = (".tally",)\nwrite = lambda _, scene: b"|" * len(scene.gaussians)')
+    monkeypatch.setattr(formats, "__path__", [*formats.__path__, str(tmp_path)])
+    monkeypatch.setattr(formats, "able_to", formats.able_to.__wrapped__)
+    scene = splats.scene(0, 48)
+    assert fewsplat.export(scene, tmp_path / "a.tally").stat().st_size == len(scene.gaussians)
