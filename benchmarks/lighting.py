@@ -16,7 +16,7 @@ import fewsplat
 from fewsplat.capture.load import list_views, load_capture
 from fewsplat.capture.photo import Capture
 from fewsplat.capture.settings import CaptureSettings
-from fewsplat.depth.estimate import stereo_priors
+from fewsplat.depth.estimate import estimate_priors
 from fewsplat.geometry.arrays import Array
 from fewsplat.kernels.memory import zeros
 from fewsplat.raster.cpu.rasteriser import Rasteriser
@@ -43,7 +43,7 @@ def photos(
     """Right halves of the test photos, with light or exposure fitted on the left halves."""
     for name in TESTS:
         capture = _training(data, name, size)
-        priors = stereo_priors(capture, 0)
+        priors = estimate_priors(capture)
         for model in models:
             scene = (train if model == "none" else train_lit)(capture, priors, TrainSettings(lighting=model))[0]
             scores = fewsplat.eval(scene, data / "static" / name, halves=True)
@@ -59,7 +59,7 @@ def truth(width: int = 256) -> None:
 
     for name, people in ("empty", {}), ("passers-by", {"people": True}), ("crowded", {"crowd": 3}):
         capture = raycast.capture(raycast_sun.views(12, width, width * 3 // 4, **people))
-        scene = train_lit(capture, stereo_priors(capture, 0), TrainSettings(lighting="outdoor"))[0]
+        scene = train_lit(capture, estimate_priors(capture), TrainSettings(lighting="outdoor"))[0]
         scores = raycast_sun.score(scene, raycast_sun.views(12, width, width * 3 // 4))
         print(name, {key: round(value, 2) for key, value in scores.items()}, flush=True)
 
@@ -67,7 +67,7 @@ def truth(width: int = 256) -> None:
 def speed(data: tyro.conf.Positional[Path], size: int = 512) -> None:
     """A step with lighting against a plain one, and one pass of twelve channels against four of three."""
     capture = _training(data, "british_museum", size)
-    priors = stereo_priors(capture, 0)
+    priors = estimate_priors(capture)
     for model, fit in (("none", train), ("outdoor", train_lit)):
         fit(capture, priors, TrainSettings(lighting=model, steps=1))  # loads the kernels
         ticks = [time.process_time()]
