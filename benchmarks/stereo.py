@@ -13,7 +13,7 @@ import tyro
 from fewsplat.capture.load import load_capture
 from fewsplat.capture.photo import Capture
 from fewsplat.capture.settings import CaptureSettings
-from fewsplat.depth.estimate import stereo_priors
+from fewsplat.depth.estimate import estimate_priors
 from fewsplat.depth.prior import VERIFIED
 from fewsplat.geometry.arrays import Array
 
@@ -41,7 +41,7 @@ def accuracy(folder: Path) -> list[float]:
     """Shares within 3% of the truth for SGBM, for us and for our verified pixels; and the share verified."""
     capture = load_capture(folder, CaptureSettings(size=4096))
     truth = cv2.imread(str(folder / "depth/im0.png"), cv2.IMREAD_UNCHANGED) / 1000
-    prior = stereo_priors(capture, seed=0)[0]
+    prior = estimate_priors(capture)[0]
     known, verified = truth > 0, prior.trust == VERIFIED
     theirs, ours = (np.abs(z - truth) < 0.03 * truth for z in (sgbm_depth(capture, truth[known].min()), prior.depth))
     return [theirs[known].mean(), ours[known].mean(), ours[known & verified].mean(), verified.mean()]
@@ -61,7 +61,7 @@ def main(data: Path, /) -> None:
     times = []
     for _ in range(3):
         wall, cpu = time.perf_counter(), time.process_time()
-        stereo_priors(capture, seed=0)
+        estimate_priors(capture)
         times.append((time.perf_counter() - wall, time.process_time() - cpu))
     print("\nfern, 3 views at 512 px, median of 3: {:.2f} s, {:.2f} s of CPU".format(*np.median(times, axis=0)))
 

@@ -13,14 +13,15 @@ import raycast
 from fewsplat.capture.load import load_capture
 from fewsplat.capture.photo import Capture, Photo
 from fewsplat.capture.settings import CaptureSettings
-from fewsplat.depth.estimate import stereo_priors
+from fewsplat.depth.estimate import estimate_priors
 from fewsplat.depth.prior import PROPOSED, UNKNOWN, VERIFIED
+from fewsplat.depth.settings import DepthSettings
 from fewsplat.depth.stereo.sources import best_sources, grid
 from fewsplat.geometry.camera import rigid
 
 
 def estimate(views, seed=0):
-    return stereo_priors(raycast.capture(views), seed)
+    return estimate_priors(raycast.capture(views), DepthSettings(seed))
 
 
 def right(prior, view):
@@ -105,7 +106,7 @@ def test_masked_pixels_are_unknown_and_have_no_effect():
     def with_passer_by(colour):
         photos = list(raycast.capture(views).photos)
         photos[1] = Photo("1.png", np.where(mask[..., None], views[1].pixels, colour), views[1].camera, mask)
-        return stereo_priors(Capture(tuple(photos), posed=True), 0)
+        return estimate_priors(Capture(tuple(photos), posed=True))
 
     priors, others = with_passer_by(np.uint8(255)), with_passer_by(views[0].pixels)
     np.testing.assert_array_equal(priors[1].trust != UNKNOWN, mask)
@@ -123,8 +124,8 @@ def test_sources_are_neither_too_close_nor_too_far():
 def test_only_the_seed_changes_the_bits(tmp_path):
     script = (
         "import sys; sys.modules.update(dict.fromkeys(['torch', 'pycolmap', 'poselib', 'av']))\n"
-        "import numpy, raycast; from fewsplat.depth.estimate import stereo_priors\n"
-        "numpy.save(sys.argv[1], [p.depth for p in stereo_priors(raycast.capture(raycast.views(3)), 0)])"
+        "import numpy, raycast; from fewsplat.depth.estimate import estimate_priors\n"
+        "numpy.save(sys.argv[1], [p.depth for p in estimate_priors(raycast.capture(raycast.views(3)))])"
     )
     depths = [prior.depth for prior in estimate(raycast.views(3))]
     for threads in ("1", "5"):
@@ -136,7 +137,7 @@ def test_only_the_seed_changes_the_bits(tmp_path):
 
 def test_a_real_pair_agrees_with_structured_light(data):
     folder = data / "rgbd/middlebury_motorcycle"
-    prior = stereo_priors(load_capture(folder, CaptureSettings(size=1024)), 0)[0]
+    prior = estimate_priors(load_capture(folder, CaptureSettings(size=1024)))[0]
     truth = cv2.imread(str(folder / "depth/im0.png"), cv2.IMREAD_UNCHANGED) / 1000
     good, verified = np.abs(prior.depth - truth) < 0.03 * truth, prior.trust == VERIFIED
     assert good[truth > 0].mean() > 0.88

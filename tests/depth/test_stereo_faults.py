@@ -9,14 +9,14 @@ from scipy.spatial.transform import Rotation
 
 from fewsplat.capture.load import load_capture
 from fewsplat.capture.settings import CaptureSettings
-from fewsplat.depth.estimate import stereo_priors
+from fewsplat.depth.estimate import estimate_priors
 from fewsplat.depth.prior import UNKNOWN, VERIFIED
 from fewsplat.geometry.camera import rigid
 from fewsplat.runtime.errors import InputError
 
 
 def estimate(views):
-    return stereo_priors(raycast.capture(views), 0)
+    return estimate_priors(raycast.capture(views))
 
 
 def turned(view, degrees, name, move=0.0):
@@ -97,7 +97,7 @@ def test_a_copy_and_a_turned_view_among_good_photos_get_their_depth(caplog):
 )
 def test_hard_honest_photos_run(data, scene, views):
     capture = load_capture(data / "static" / scene, CaptureSettings(views=tuple(views.split())))
-    assert all((prior.trust == VERIFIED).mean() > 0.08 for prior in stereo_priors(capture, 0))
+    assert all((prior.trust == VERIFIED).mean() > 0.08 for prior in estimate_priors(capture))
 
 
 def test_a_photo_close_to_all_the_others_keeps_its_depth(caplog):

@@ -35,7 +35,3 @@ def _unknown(camera: Camera) -> DepthPrior:
     shape = camera.height, camera.width
     facing = np.full((*shape, 3), (0, 0, -1), np.float32)
     return DepthPrior(np.zeros(shape, np.float32), np.full(shape, UNKNOWN, np.uint8), facing)
-
-
-def stereo_priors(capture: Capture, seed: int) -> list[DepthPrior]:
-    return estimate_priors(capture, DepthSettings(seed))

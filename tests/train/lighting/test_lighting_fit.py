@@ -6,7 +6,7 @@ import raycast
 import raycast_sun
 from raycast_sun import exact
 
-from fewsplat.depth.estimate import stereo_priors
+from fewsplat.depth.estimate import estimate_priors
 from fewsplat.train import loop
 from fewsplat.train.lighting.fit import train_lit
 from fewsplat.train.settings import TrainSettings
@@ -18,14 +18,14 @@ OUTDOOR = TrainSettings(lighting="outdoor")
 def crowded():
     """From stereo, with passers-by in a third of the photos."""
     capture = raycast.capture(raycast_sun.views(people=True))
-    return train_lit(capture, stereo_priors(capture, 0), OUTDOOR)[0]
+    return train_lit(capture, estimate_priors(capture), OUTDOOR)[0]
 
 
 def test_the_split_is_the_true_one(crowded):
     scores = raycast_sun.score(crowded, raycast_sun.views())
-    assert scores["reflectance_db"] > 24
-    assert scores["shadow_iou"] > 0.75
-    assert scores["sun_mean_degrees"] < 6
+    assert scores["reflectance_db"] > 25
+    assert scores["shadow_iou"] > 0.8
+    assert scores["sun_mean_degrees"] < 3.5
     assert scores["relit_db"] > 24
 
 

@@ -47,7 +47,7 @@ class Plan:
     @classmethod
     def blind(cls, cameras: Sequence[Camera], view: int, others: Sequence[int]) -> Self:
         """From the cameras alone: every depth at which the pictures overlap."""
-        sources = likely_sources(cameras, view, others)
+        sources, others = likely_sources(cameras, view, others)
         near = max(nearest_shared(cameras[view], cameras[source]) for source in sources)
         return cls(view, cameras[view], others, sources, grid(cameras[view], near / 3), near / 5000, near)
 

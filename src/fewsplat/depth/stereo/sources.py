@@ -9,6 +9,10 @@ from fewsplat.capture.photo import Photo
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
 
+# Ranks by nearness: the closest cameras, and some farther ones for parallax.
+_FIRST = 0, 1, 2, 3, 6, 12
+_LATER = *range(24), 28, 34, 42, 52, 64, 80, 100, 128
+
 
 def warp(here: Camera, there: Camera) -> Array:
     """The 3x4 warp of `formulas`."""
@@ -49,16 +53,13 @@ def nearest_shared(here: Camera, there: Camera) -> float:
     return float(next((q for q in choices if shown(here, there, grid(here, q)).mean() > 0.1), choices[-1]))
 
 
-def likely_sources(cameras: Sequence[Camera], view: int, others: Sequence[int]) -> list[int]:
-    """Sources to try before any depth is known: the closest cameras, and two farther ones for parallax."""
-    here = cameras[view]
-
-    def remoteness(other: int) -> float:
-        there = cameras[other]
-        return np.linalg.norm(there.centre - here.centre) * (2 - there.rotation[2] @ here.rotation[2]) ** 2
-
-    order = sorted(others, key=remoteness)
-    return [order[rank] for rank in (0, 1, 2, 3, 6, 12) if rank < len(order)]
+def likely_sources(cameras: Sequence[Camera], view: int, others: Sequence[int]) -> tuple[list[int], list[int]]:
+    """The sources to try before any depth is known, and those to choose from afterwards."""
+    here, poses = cameras[view], np.array([cameras[other].cam_from_world[:3] for other in others])
+    distances = np.linalg.norm(poses @ [*here.centre, 1], axis=1)
+    order = np.take(others, np.argsort(distances * (2 - poses[:, 2, :3] @ here.rotation[2]) ** 2, kind="stable"))
+    first, later = ([int(order[rank]) for rank in ranks if rank < len(order)] for ranks in (_FIRST, _LATER))
+    return first, sorted(later)
 
 
 def best_sources(cameras: Sequence[Camera], view: int, others: Sequence[int], points: Array, count: int) -> list[int]:
