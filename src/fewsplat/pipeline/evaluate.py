@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from fewsplat.capture.photo import Photo
 from fewsplat.capture.rig.feeds import find_feeds
 from fewsplat.evaluate.halves import align_lit, render_like, split
 from fewsplat.evaluate.metrics import psnr, ssim
 from fewsplat.evaluate.protocol import trials
+from fewsplat.geometry.arrays import Array
 from fewsplat.pipeline.evaluate_recording import eval_recording
 from fewsplat.pipeline.output import Output, write_json, write_png
 from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.progress import track
+from fewsplat.runtime.threads import threaded
 from fewsplat.scene.scene import Scene
 
 log = logging.getLogger(__name__)
@@ -46,7 +49,7 @@ def eval(
     chosen, errors = trials(scene, source, views, masks)
     names = [f"{trial.photo.stem}.png" for trial in chosen]
     out = None if output is None else Output(output, [*names, "metrics.json"], source)
-    scores, renders, aligned = {}, [], False
+    renders, targets, aligned = [], [], False
     for trial in track(chosen, "Scoring", len(chosen)):
         photo, camera, trained = trial.photo, trial.starts[0], trial.photo.stem in scene.cameras
         fitted, scored = split(photo) if halves else (photo, photo)
@@ -54,19 +57,16 @@ def eval(
             camera, aligned = align_lit(scene, fitted, trial.starts), True
         camera = camera.resized(photo.camera.width, photo.camera.height)
         renders.append(render_like(scene, replace(fitted, camera=camera)) if halves else scene.render(camera).pixels)
-        pair = renders[-1], photo.pixels, scored.mask
-        scores[photo.stem] = {
-            "psnr": psnr(*pair),
-            "ssim": ssim(*pair),
-            "trained_on": trained,
-            "masked": photo.mask is not None,
-        }
+        targets.append(scored)
+    scores = {
+        photo.stem: score | {"trained_on": photo.stem in scene.cameras, "masked": photo.mask is not None}
+        for photo, score in zip((trial.photo for trial in chosen), threaded(_score, renders, targets), strict=True)
+    }
     means = {name: float(np.mean([score[name] for score in scores.values()])) for name in ("psnr", "ssim")}
     metrics = means | {"aligned_test_poses": aligned, "right_halves": halves} | errors | {"views": scores}
     if out:
         with out.writing() as folder:
-            for name, pixels in zip(names, renders, strict=True):
-                write_png(folder / name, pixels)
+            list(threaded(write_png, [folder / name for name in names], renders))
             write_json(folder / "metrics.json", metrics)
     poses = "aligned against the test photos" if aligned else "not aligned against the test photos"
     log.info(
@@ -78,3 +78,7 @@ def eval(
         poses,
     )
     return metrics
+
+
+def _score(render: Array, photo: Photo) -> dict[str, Any]:
+    return {"psnr": psnr(render, photo.pixels, photo.mask), "ssim": ssim(render, photo.pixels, photo.mask)}

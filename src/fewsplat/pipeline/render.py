@@ -11,6 +11,7 @@ from fewsplat.pipeline.options import LightOptions
 from fewsplat.pipeline.output import Output, write_png
 from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.progress import track
+from fewsplat.runtime.threads import overlap
 from fewsplat.scene.flight import flight, playing, write_video
 from fewsplat.scene.scene import Scene
 
@@ -37,8 +38,9 @@ def render(
         views = read_views(Path(cameras))
         names = [f"{view.stem}.png" for view in views]
         with Output(output, names, Path(cameras)).writing() as folder:
-            for view, name in track(zip(views, names, strict=True), "Rendering", len(views)):
-                write_png(folder / name, view.finish(draw(view.camera).pixels))
+            drawn = track(zip(names, views, strict=True), "Rendering", len(views))
+            pictures = ((folder / name, view.finish(draw(view.camera).pixels)) for name, view in drawn)
+            overlap(lambda picture: write_png(*picture), pictures)
     elif scene.shots:
         names = [_VIDEO]
         with Output(output, names).writing() as folder:

@@ -8,6 +8,7 @@ import numpy as np
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera, rigid
 from fewsplat.runtime.files import replacing
+from fewsplat.runtime.threads import overlap
 from fewsplat.scene.motion import Motion
 
 FPS = 30
@@ -58,9 +59,12 @@ def write_video(path: Path, frames: Iterable[Array]) -> None:
 
     with replacing(path) as draft, av.open(str(draft), "w") as file:
         stream = file.add_stream("h264", FPS, {"crf": "18", "preset": "veryfast"})
-        for index, pixels in enumerate(frames):
-            if not index:
+        stream.pix_fmt, stream.codec_context.colorspace = "yuv420p", 6  # BT.601, as the conversion uses
+
+        def encode(pixels: Array) -> None:
+            if not stream.codec_context.is_open:
                 stream.height, stream.width = pixels.shape[:2]
-                stream.pix_fmt, stream.codec_context.colorspace = ("yuv420p", 6)  # BT.601, as the conversion uses
             file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+
+        overlap(encode, frames)
         file.mux(stream.encode())

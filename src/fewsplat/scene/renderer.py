@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from fewsplat.geometry.arrays import Array
@@ -23,7 +24,7 @@ class Render:
     @property
     def pixels(self) -> Array:
         """The colour as uint8."""
-        return (self.colour * 255 + 0.5).astype(np.uint8)
+        return cv2.convertScaleAbs(self.colour, alpha=255)
 
 
 class Renderer:
@@ -45,5 +46,5 @@ class Renderer:
 
     def __call__(self, camera: Camera) -> Render:
         planes = self.planes(camera)[:, : camera.height, : camera.width]
-        colour = np.stack(list(planes[:3].clip(0, 1)), axis=-1)
+        colour = cv2.merge(list(planes[:3].clip(0, 1)))
         return Render(colour, planes[3] / np.maximum(planes[4], 1e-10), planes[4].copy())

@@ -27,6 +27,7 @@ from fewsplat.train.view import View
 from fewsplat.train.workspace import Workspace
 
 CHECKPOINT_SECONDS = 20.0
+QUICKLY_SAVED = 300_000  # Gaussians. More are saved less often, so that saving stays a small share of the time
 DEPTH_WEIGHT = 0.05
 EXPOSURE_RATE = 2e-3
 GROWTH = 0.1  # the share of the Gaussians that a round splits
@@ -111,16 +112,16 @@ def optimise(
     stepped: Callable[[], object] = lambda: None,
 ) -> None:
     """Take the steps of the schedule that the trainer has not yet taken."""
-    saved, left = time.monotonic(), range(len(trainer.losses), schedule.steps)
+    due, left = time.monotonic() + CHECKPOINT_SECONDS, range(len(trainer.losses), schedule.steps)
     for step in track(left, "Training", len(left)):
         if schedule.restructures(step):
             restructure()
         rates = schedule.rates(step) | ({} if settings.refine_poses else {"poses": 0.0})
         trainer.step(views[schedule.view(step)], rates, DEPTH_WEIGHT * settings.depth_loss)
         stepped()
-        if checkpoint and time.monotonic() - saved > CHECKPOINT_SECONDS:
+        if checkpoint and time.monotonic() >= due:
             save_checkpoint(checkpoint, trainer)
-            saved = time.monotonic()
+            due = time.monotonic() + CHECKPOINT_SECONDS * max(1, trainer.table.count / QUICKLY_SAVED)
     trainer.settle()
 
 

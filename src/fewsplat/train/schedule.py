@@ -1,6 +1,7 @@
 """How long training runs, and what it does when."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -36,6 +37,11 @@ def default_degree(photos: int) -> int:
     return 0 if photos < 6 else 2
 
 
+@lru_cache(1)
+def _order(seed: int, turn: int, views: int) -> list[int]:
+    return np.random.default_rng([seed, turn]).permutation(views).tolist()
+
+
 @dataclass(frozen=True)
 class Schedule:
     steps: int
@@ -45,7 +51,7 @@ class Schedule:
     def view(self, step: int) -> int:
         """Each pass takes every view once, in an order of its own."""
         turn, place = divmod(step, self.views)
-        return int(np.random.default_rng([self.seed, turn]).permutation(self.views)[place])
+        return _order(self.seed, turn, self.views)[place]
 
     def rates(self, step: int) -> dict[str, float]:
         done, brevity = step / self.steps, min(1, SHORT / self.steps)
