@@ -24,8 +24,9 @@ from fewsplat.capture.rig.recording import load_recording
 from fewsplat.capture.settings import CaptureSettings
 from fewsplat.depth.mono.settings import MergeSettings
 from fewsplat.depth.prior import VERIFIED
+from fewsplat.evaluate.cameras import camera_errors
 from fewsplat.evaluate.metrics import psnr
-from fewsplat.pipeline import geometry, motion
+from fewsplat.pipeline import geometry, motion, rig
 from fewsplat.pipeline.options import FitOptions
 from fewsplat.train import seed, structure, surfels
 from fewsplat.train.motion import backing, blocks, keyframes, monocular
@@ -37,6 +38,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import raycast_motion
 
 RIGS = ("cam01", "cam05"), ("cam01", "cam05", "cam06"), ("cam01", "cam02", "cam04", "cam06")
+PARTS = "quality", "ablation", "priors", "rigs", "length"
 HELD_OUT = "cam03"
 BACKBONES = {"backbone": (1, 1.3), "backbone, retuned": (4, 0.7)}
 SCORES = "PSNR", "Moving pixels", "Exposure matched"
@@ -200,6 +202,16 @@ def priors(_, scratch):
         row(name, *judge(fit(source, views, *patches)[0].at))
 
 
+def rigs(source, _):
+    heading("Cameras", "Solved from", "Rotation, degrees", "Baseline's direction, degrees", "Focal length, %")
+    for views in RIGS:
+        true = [track.first.camera for track in load_recording(source, CaptureSettings(views)).tracks]
+        for name, pooled in ("one picture each", lambda *_: None), ("pooled matches", rig._pooled):
+            with patch.object(rig, "_pooled", pooled):
+                solved = rig.solve_rig(load_recording(source, CaptureSettings(views, unposed=True)), FitOptions())
+            row(len(views), name, *camera_errors(true, [track.first.camera for track in solved.tracks]).values())
+
+
 def length(_, scratch):
     heading("Frames, ray-cast at 256 px", "Seconds", "Peak MB")
     for frames in 30, 300:
@@ -209,7 +221,7 @@ def length(_, scratch):
         row(frames, float(run.lines[-1][1]), run.peak_mb)
 
 
-def main(source: tyro.conf.Positional[Path], parts: tuple[str, ...] = ("quality", "ablation", "priors", "length")):
+def main(source: tyro.conf.Positional[Path], parts: tuple[str, ...] = PARTS):
     logging.disable(logging.WARNING)
     with TemporaryDirectory() as scratch:
         fit(raycast_motion.write(Path(scratch, "warm"), 4, 96), raycast_motion.TRAINED)  # loads the kernels

@@ -1,59 +1,126 @@
-"""Cameras for a recording that came without."""
+"""Cameras for a recording that came without.
 
-from collections.abc import Sequence
+One picture from each camera gives a first rig, by which the clocks are set. Matches pooled over instants then give
+the final one: what moves fills the space in front of the walls, and that fixes the focal lengths and the baselines.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from fewsplat.capture.calibrate import with_camera
 from fewsplat.capture.folder import listed
-from fewsplat.capture.photo import Capture, Photo
+from fewsplat.capture.photo import Capture, Distortion, Photo
 from fewsplat.capture.rig.recording import Recording
 from fewsplat.capture.rig.sync import synchronised
-from fewsplat.matching.picture import SIZE
+from fewsplat.geometry.arrays import Array
+from fewsplat.geometry.camera import Camera
+from fewsplat.matching.epipolar import sampson
+from fewsplat.matching.graph import Graph
+from fewsplat.matching.pair import Pair, Sightings, fundamental, match_pair
+from fewsplat.matching.picture import SIZE, picture
+from fewsplat.poses.fit import unadjusted
+from fewsplat.poses.grow import finished
+from fewsplat.poses.model import RADIAL, unplaced
+from fewsplat.poses.search import search
 from fewsplat.poses.settings import PoseSettings
 from fewsplat.poses.solve import solve_cameras
+from fewsplat.poses.upright import upright
+from fewsplat.poses.verdict import unknown
 from fewsplat.runtime.errors import InputError
-from fewsplat.train.motion.change import changed, closed
+from fewsplat.runtime.progress import track
+from fewsplat.train.motion.change import changed, kept, region
 from fewsplat.train.motion.plates import median, sampled
 
 _SAMPLES, _SHOWN = 7, slice(None, None, 3)
 _LEAST_POINTS = 120  # for each camera. Cameras that face each other find fewer, and wrong ones
 
+Lenses = Mapping[str, tuple[Camera, Distortion]]
+"""Posed cameras, by name."""
+
 
 def solve_rig(recording: Recording, settings: PoseSettings) -> Recording:
     """The cameras that can be placed, on one clock."""
-    timed = synchronised(_placed(recording, settings))
-    times = {track.feed: track.times for track in timed.tracks}
-    if all(times[track.feed][0] == track.times[0] for track in recording.tracks if track.feed in times):
-        return timed
-    # What moves was matched at unequal times, so it is matched again.
-    tracks = tuple(replace(t, times=times[t.feed]) for t in recording.tracks if t.feed in times)
-    return _placed(replace(recording, tracks=tracks), settings)
-
-
-def _placed(recording: Recording, settings: PoseSettings) -> Recording:
-    fine = tuple(replace(t, size=SIZE, first=next(t.feed.read([0], SIZE))) for t in recording.tracks)
-    instants = replace(recording, tracks=fine).instants(sampled(recording, _SAMPLES))
-    pooled = tuple(_pooled([frame.photo for frame in frames]) for frames in zip(*instants, strict=True))
-    capture = solve_cameras(Capture(pooled, posed=False), settings)
-    if capture.points is None or len(capture.points) < _LEAST_POINTS * len(capture.photos):
+    pictures = tuple(map(_pasted, _samples(recording)))
+    first = solve_cameras(Capture(pictures, posed=False), settings)
+    if first.points is None or len(first.points) < _LEAST_POINTS * len(first.photos):
         raise InputError(
-            f"{listed(photo.name for photo in pooled)} show too little in common to find their cameras; "
+            f"{listed(photo.name for photo in pictures)} show too little in common to find their cameras; "
             "add a calibration, or stand the cameras within about 30 degrees of their neighbours"
         )
-    solved = {photo.name: photo for photo in capture.photos}
-    tracks = [
-        replace(track, first=with_camera(track.first, photo.camera, photo.source.distortion))
-        for track in recording.tracks
-        if (photo := solved.get(track.first.name)) and photo.source
-    ]
-    return Recording(tuple(tracks), posed=True)
+    timed = synchronised(_posed(recording, {photo.name: (photo.camera, photo.distortion) for photo in first.photos}))
+    times = {each.feed: each.times for each in timed.tracks}
+    recording = Recording(tuple(replace(t, times=times[t.feed]) for t in recording.tracks if t.feed in times), False)
+    together = (recording.indices >= 0).all(axis=0).any()
+    better = _pooled(_samples(recording), len(first.points), settings.seed) if together else None
+    return _posed(recording, better) if better else timed
 
 
-def _pooled(photos: Sequence[Photo]) -> Photo:
+def _samples(recording: Recording) -> list[list[Photo]]:
+    """Each camera's frames at a few instants, at the size for matching."""
+    fine = tuple(replace(t, size=SIZE, first=next(t.feed.read([0], SIZE))) for t in recording.tracks)
+    instants = np.array(sampled(recording, _SAMPLES))[:, None]
+    nearest = (np.unique(np.abs(times - instants).argmin(axis=1)).tolist() for times in recording.times)
+    return [list(each.read(indices)) for each, indices in zip(fine, nearest, strict=True)]
+
+
+def _posed(recording: Recording, lenses: Lenses) -> Recording:
+    placed = (t for t in recording.tracks if t.first.name in lenses)
+    return Recording(tuple(replace(t, first=with_camera(t.first, *lenses[t.first.name])) for t in placed), posed=True)
+
+
+def _pasted(photos: Sequence[Photo]) -> Photo:
     """What moves, at several instants, over the median: to all cameras, one still scene with more in it."""
     still = median(photos)
     pixels = still.copy()
     for photo in photos[_SHOWN]:
-        moving = closed(changed(photo.pixels, still), 7)
+        moving = region(changed(photo.pixels, still))
         pixels[moving] = photo.pixels[moving]
     return replace(photos[0], pixels=pixels)
+
+
+def _pooled(samples: Sequence[Sequence[Photo]], least_points: int, seed: int) -> Lenses | None:
+    """From the medians' matches and those of what moves at each instant; None unless that places every camera."""
+    stills = [replace(photos[0], pixels=median(photos)) for photos in samples]
+    graph = Graph(stills, seed)
+    layers = [
+        [first, *(picture(replace(p, mask=region(changed(p.pixels, still.pixels)) & kept(p))) for p in photos)]
+        for first, still, photos in zip(graph.pictures, stills, samples, strict=True)
+    ]
+    # A camera's anchors are numbered on from layer to layer, without those of empty cells.
+    shown = [[np.isfinite(layer.anchors[:, 0]) for layer in own] for own in layers]
+    numbers = [np.split(np.cumsum(np.concatenate(own)) - 1, np.cumsum(list(map(len, own)))) for own in shown]
+    anchors = [np.concatenate([layer.anchors for layer in own]) for own in layers]
+    pairs, likely = {}, sorted(graph.likely())
+    for i, j in track(likely, "Matching instants", len(likely)):
+        found = [match_pair(a, b, graph.quick(a, b)) for a, b in zip(layers[i], layers[j], strict=True)]
+        if any(found) and (pair := _joined(found, numbers[i], numbers[j])).broad:
+            pairs[i, j] = pair
+    blank = unplaced(
+        [p.camera for p in graph.pictures], [p.focal_from_exif for p in stills], [p.device for p in stills]
+    )
+    fits = search(blank, pairs, [own[np.isfinite(own[:, 0])] for own in anchors], seed, []) if pairs else []
+    if not fits or len(fits[0].largest_group(~unknown(fits))) < len(stills):
+        return None
+    fit = finished(unadjusted(fits[0].model, fits[0].tracks))
+    model, poses = fit.model, upright(list(fit.model.poses.values()), fit.points)[0]
+    lenses = {
+        stills[i].name: (model.camera(i).posed(pose), Distortion("SIMPLE_RADIAL", (float(model.lenses[i, RADIAL]),)))
+        for i, pose in zip(model.poses, poses, strict=True)
+    }
+    return lenses if len(fit.points) >= least_points else None
+
+
+def _joined(layers: Sequence[Pair | None], first: Sequence[Array], second: Sequence[Array]) -> Pair:
+    """One pair of all the layers' matches. `first` and `second` renumber each layer's anchors in the two cameras."""
+
+    def sightings(side: str, numbers: Sequence[Array]) -> Sightings:
+        found = [(getattr(pair, side), own) for pair, own in zip(layers, numbers, strict=False) if pair]
+        parts = ((own[each.anchors], each.starts, each.ends, each.covariances) for each, own in found)
+        return Sightings(*map(np.concatenate, zip(*parts, strict=True)))
+
+    cells = sum(pair.cells for pair in layers if pair)
+    pair = Pair(sightings("forward", first), sightings("backward", second), np.eye(3), np.zeros(0, bool), cells)
+    matrix = fundamental(*pair.positions, 1.0)
+    return replace(pair, fundamental=matrix, inliers=sampson(matrix, *pair.positions) < 1.5)
