@@ -80,7 +80,14 @@ def lighting():
     trainer.settle()
 
 
-WORKLOADS = [rasterising, training, depth, lighting]
+def motion():
+    from gpu_scenes import moving_run, stepped
+
+    make_trainer, views, rates = moving_run()
+    stepped("cuda", make_trainer(), views[:1], rates)
+
+
+WORKLOADS = [motion, rasterising, training, depth, lighting]
 
 
 def every_kernel():

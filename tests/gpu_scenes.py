@@ -1,12 +1,21 @@
 """Scenes small enough for Triton's interpreter, and the comparison of a trainer's two back ends."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 import raycast
 
+from fewsplat.capture.rig.recording import Frame
 from fewsplat.depth.prior import VERIFIED, DepthPrior
 from fewsplat.kernels.device import using
+from fewsplat.train.motion.backing import Background, Backing
+from fewsplat.train.motion.blocks import RATES
+from fewsplat.train.motion.slicing import Moving
+from fewsplat.train.poses import Poses
+from fewsplat.train.seed import Seeder
+from fewsplat.train.step import Trainer
+from fewsplat.train.view import View
 
 
 def small_capture(width=29, height=22):
@@ -23,6 +32,22 @@ def shaken(table):
     """Seeds lie in rows of one depth, whose order rounding would decide."""
     table["means"][:] += np.random.default_rng(0).normal(0, 0.02, table["means"].shape)
     return table
+
+
+def moving_run():
+    """What makes a trainer with motion's links, the views to step on, and rates. A wall hides the farthest Gaussians."""
+    capture, priors = small_capture()
+    photos, random = capture.photos, np.random.default_rng(0)
+    table, gains = shaken(Seeder(photos, priors, np.zeros((2, 3))).seed()), np.float32([[1.1, 1, 0.9], [0.9, 1, 1.1]])
+    for name, width, *span in ("velocities", 3, -1, 1), ("times", 1, -3, 4), ("durations", 1, 0, 1):
+        table.column(name, width)[:] = random.uniform(*span, (width, table.capacity))
+    stills = [photo.pixels.copy() for photo in photos]
+    stills[0][8:16, 10:20] = 0
+    cameras, walls = [photo.camera for photo in photos], [np.full_like(prior.depth, 5.5) for prior in priors]
+    views = {Frame(i, i, photo): View.of(i, photo, priors[i], i) for i, photo in enumerate(photos)}
+    backing = Backing(Background(None, cameras, gains, walls, stills), views)
+    rates = {name: first for name, (first, _) in RATES.items()} | {"fade": 0.2, "poses": 0.0}
+    return lambda: Trainer(deepcopy(table), Moving(walls), backing, Poses(cameras), 0), list(views.values()), rates
 
 
 def stepped(device, trainer, views, rates):

@@ -104,7 +104,7 @@ def test_nothing_of_the_users_is_overwritten(clean, refused, tmp_path):
 @pytest.mark.parametrize(
     ("options", "named"),
     [
-        (["--device", "cuda"], "--device cpu"),
+        (["--device", "tpu"], "--device"),
         (["--steps", "-1"], "--steps"),
         (["--size", "100000"], "--size"),
         (["--size", "big"], "--size"),

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from fewsplat.geometry.camera import Camera, look_at
-from fewsplat.kernels.device import current, torch_device
+from fewsplat.kernels.device import network_device
 from fewsplat.raster import twin
 from fewsplat.raster.api import rasterization
 from fewsplat.raster.inputs import Frustum
@@ -30,7 +30,7 @@ def gaussians(count=150, colours=(3,), size=0.12, spread=1.2, seed=0):
 
 
 def draw(scene, camera=CAMERA, **options):
-    device = torch_device() if current() == "cuda" else "cpu"
+    device = network_device()
     options |= scene | {"Ks": torch.tensor(camera.intrinsics).expand(len(scene["viewmats"]), 3, 3)}
     options = {name: value.to(device) if torch.is_tensor(value) else value for name, value in options.items()}
     colours, alphas, meta = rasterization(width=camera.width, height=camera.height, **options)

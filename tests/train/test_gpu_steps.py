@@ -7,7 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 pytest.importorskip("triton")
 
-from gpu_scenes import assert_same_training, shaken, small_capture, stepped
+from gpu_scenes import assert_same_training, moving_run, shaken, small_capture, stepped
 
 from fewsplat.kernels.device import using
 from fewsplat.train.colour import PlainColour
@@ -34,6 +34,10 @@ def trainer():
 
 def test_steps_match_the_cpus():
     assert_same_training(trainer, [*VIEWS, VIEWS[0]], RATES)
+
+
+def test_steps_with_motion_match_the_cpus():
+    assert_same_training(*moving_run())
 
 
 def test_a_view_that_needs_more_room_than_was_kept_is_drawn_again_in_full(monkeypatch):

@@ -43,8 +43,13 @@ def torch_device() -> "torch.device":
 
 
 def current() -> str:
-    """ "cpu" or "cuda"."""
+    """Which of "cpu" and "cuda" is in use."""
     return _chosen.get()
+
+
+def network_device() -> "torch.device | str":
+    """Where a torch network should run now."""
+    return torch_device() if current() == "cuda" else "cpu"
 
 
 @contextmanager

@@ -89,6 +89,10 @@ class _Globals(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.expr:
         return self._replace(node, node.id, self._lookup(node))
 
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        assert node.value
+        return ast.Assign([node.target], self.visit(node.value), lineno=node.lineno)
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
         """`x.sqrt()` becomes `tl.sqrt(x)`, since the interpreter has such functions but not the methods."""
         self.generic_visit(node)
@@ -108,10 +112,9 @@ def _copy(function: Any) -> Any:
     assert isinstance(tree, ast.FunctionDef)
     tree.decorator_list, tree.returns, names = [], None, _Globals(function)
     tree.body, tree.args.defaults = (list(map(names.visit, part)) for part in (tree.body, tree.args.defaults))
-    for node in ast.walk(tree):
-        if isinstance(node, ast.arg | ast.AnnAssign) and node.annotation:
-            fixed = ast.unparse(node.annotation) == "Constant"
-            node.annotation = ast.parse("tl.constexpr", mode="eval").body if fixed else None  # type: ignore[assignment]
+    for argument in tree.args.args:
+        fixed = argument.annotation and ast.unparse(argument.annotation) == "Constant"
+        argument.annotation = ast.parse("tl.constexpr", mode="eval").body if fixed else None
     source, file = ast.unparse(tree) + "\n", f"<{function.__module__}.{function.__name__}>"
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file  # where Triton reads it
     exec(compile(source, file, "exec"), names.scope)
@@ -147,6 +150,14 @@ class GpuKernel:
 def gpu_kernel(warps: int = 4) -> Callable[[Callable[..., None]], GpuKernel]:
     """Compile a kernel on first use, for programs of this many warps. The functions it calls need no decorator."""
     return lambda function: GpuKernel(function, warps)
+
+
+def scalars(memory: Pointer, count: Constant) -> Any:
+    """Within a kernel: consecutive values as a tuple. Those never used are never loaded."""
+    values: Any = ()
+    for k in tl.static_range(count):
+        values += (tl.load(memory + k),)
+    return values
 
 
 def uploaded(array: Array, dtype: torch.dtype | None = None) -> torch.Tensor:

@@ -157,7 +157,7 @@ def test_moge_is_told_the_field_of_view_and_its_masked_pixels_are_unknown(monkey
         asked.update(image=image, fov_x=fov_x)
         return {"points": points, "normal": torch.ones(70, 98, 3)}
 
-    model = SimpleNamespace(from_pretrained=lambda _: model, eval=lambda: model, infer=infer)
+    model = SimpleNamespace(from_pretrained=lambda _: model, eval=lambda: model, to=lambda _: model, infer=infer)
     monkeypatch.setitem(sys.modules, "moge.model.v2", SimpleNamespace(MoGeModel=model))
     mono = open_source("Ruicheng/moge-2-vits-normal")(photo)
     assert asked["fov_x"] == pytest.approx(math.degrees(2 * math.atan(0.5 / 1.05)))

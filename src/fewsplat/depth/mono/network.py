@@ -8,6 +8,7 @@ import numpy as np
 
 from fewsplat.capture.photo import Photo
 from fewsplat.depth.mono.maps import Kind, MonoMap, MonoSource
+from fewsplat.kernels.device import network_device
 
 _FILES = ["*.json", "*.safetensors"]
 _PATIENCE_S = 2.0
@@ -38,7 +39,8 @@ def load(name: str) -> MonoSource:
     def predict(photo: Photo) -> MonoMap:
         inputs = processor(images=photo.pixels, input_data_format="channels_last", return_tensors="pt")
         with torch.inference_mode():
-            values = model(pixel_values=inputs["pixel_values"]).predicted_depth.squeeze().numpy()
+            pixels = inputs["pixel_values"].to(device := network_device())
+            values = model.to(device)(pixel_values=pixels).predicted_depth.squeeze().cpu().numpy()
         values = np.where(np.isfinite(values), values, np.float32("nan"))
         return MonoMap(cv2.resize(values, (photo.camera.width, photo.camera.height)), kind)
 

@@ -15,10 +15,9 @@ from fewsplat.depth.refine.graph import MARGIN, SIDES, Graph
 from fewsplat.depth.refine.nearest import NEAREST
 from fewsplat.geometry.arrays import Array
 from fewsplat.kernels.device import torch_device
-from fewsplat.kernels.gpu import INTERPRETED, Block, Constant, Pointer, gpu_kernel, programs, uploaded
+from fewsplat.kernels.gpu import INTERPRETED, Block, Constant, Pointer, gpu_kernel, programs, scalars, uploaded
 from fewsplat.kernels.lanes import floats
 from fewsplat.kernels.vectors import Vector, plus, scaled
-from fewsplat.raster.gpu.layout import scalars
 
 _SIDE_COUNT = len(SIDES)
 # The interpreter's time goes by programs.

@@ -43,10 +43,9 @@ from fewsplat.depth.stereo.trials import (
     source_cost,
     two_least,
 )
-from fewsplat.kernels.gpu import INTERPRETED, Block, Constant, Pointer, gpu_kernel, programs, uploaded
+from fewsplat.kernels.gpu import INTERPRETED, Block, Constant, Pointer, gpu_kernel, programs, scalars, uploaded
 from fewsplat.kernels.lanes import floats, ints
 from fewsplat.kernels.vectors import Vector
-from fewsplat.raster.gpu.layout import scalars
 
 _SPREAD = ((0, 0), (0, 5), (0, -5), (5, 0), (-5, 0), (0, 1), (0, -1), (1, 0), (-1, 0))
 """The offsets that are tried in the second launch. None may pass MARGIN."""

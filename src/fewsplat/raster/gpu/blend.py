@@ -71,7 +71,8 @@ def blend(
 ) -> None:
     corner, centre = _tile(width)
     first, end, k = tl.load(starts + tl.program_id(0)), tl.load(starts + tl.program_id(0) + 1), tl.arange(0, _BATCH)
-    transmittance, sums = tl.full((_PIXELS,), 1.0, tl.float32), ()
+    transmittance = tl.full((_PIXELS,), 1.0, tl.float32)
+    sums: Any = ()
     for _ in tl.static_range(planes):
         sums += (tl.full((_PIXELS,), 0.0, tl.float32),)
     while first < end:
@@ -116,7 +117,8 @@ def blend_backward(
     corner, centre = _tile(width)
     first, end, k = tl.load(starts + tl.program_id(0)), tl.load(starts + tl.program_id(0) + 1), tl.arange(0, _BATCH)
     at, inside, plane = _pixels(corner, width, height)
-    gradients, behind = (), tl.full((_PIXELS,), 0.0, tl.float32)  # what the Gaussians to come add to the loss
+    gradients: Any = ()
+    behind = tl.full((_PIXELS,), 0.0, tl.float32)  # what the Gaussians to come add to the loss
     for c in tl.static_range(planes):
         gradients += (tl.load(d_image + c * plane + at, inside, 0.0),)
         behind += gradients[c] * tl.load(image + c * plane + at, inside, 0.0)

@@ -5,10 +5,9 @@ from typing import Any, TypeAlias
 import triton.language as tl
 from torch import Tensor
 
-from fewsplat.kernels.gpu import Block, Constant, Pointer
+from fewsplat.kernels.gpu import Block, Constant
 from fewsplat.kernels.vectors import Vector
 from fewsplat.raster.footprint import HEAD
-from fewsplat.raster.inputs import PACKED
 
 CHUNK = 128
 """Gaussians in one program: one for each thread of four warps."""
@@ -52,14 +51,6 @@ def set_rows(values: Column, i: Block, mask: Block, kept: Block, parts: tuple[Bl
         set_row(values, k, i, mask, tl.where(kept, parts[k], 0.0))
 
 
-def scalars(memory: Pointer, count: Constant = PACKED) -> Any:
-    """Consecutive values as a tuple, by default a packed frustum's. Those never used are never loaded."""
-    values = (tl.load(memory),)
-    for k in tl.static_range(1, count):
-        values = values + (tl.load(memory + k),)  # type: ignore[assignment]  # noqa: RUF005
-    return values
-
-
 def stacked(parts: tuple[Block, ...], width: Constant, first: Constant = 0, step: Constant = 1) -> Block:
     """(N,) parts as the columns of an (N, width) block, which can be stored in whole cache lines. The rest is zero."""
     if width > 1:
@@ -91,7 +82,7 @@ def placed(fields: Block, index: Block, first: Constant, parts: tuple[Block, ...
 
 def picked(fields: Block, index: Block, first: Constant, count: Constant) -> Any:
     """The transpose of `placed`: a tuple of (N,) sums."""
-    parts = (tl.sum(tl.where(index == first, fields, 0.0), 1),)
-    for k in tl.static_range(1, count):
-        parts = parts + (tl.sum(tl.where(index == first + k, fields, 0.0), 1),)  # type: ignore[assignment]  # noqa: RUF005
+    parts: Any = ()
+    for k in tl.static_range(count):
+        parts += (tl.sum(tl.where(index == first + k, fields, 0.0), 1),)
     return parts

@@ -4,9 +4,10 @@ from typing import Any
 
 import triton.language as tl
 
-from fewsplat.kernels.gpu import Block, Constant, Pointer, gpu_kernel
+from fewsplat.kernels.gpu import Block, Constant, Pointer, gpu_kernel, scalars
 from fewsplat.raster.footprint import HEAD, footprint, projected, projected_backward
-from fewsplat.raster.gpu.layout import CHUNK, TILE, Column, chunk, placed, row, scalars, set_row, set_rows, vector
+from fewsplat.raster.gpu.layout import CHUNK, TILE, Column, chunk, placed, row, set_row, set_rows, vector
+from fewsplat.raster.inputs import PACKED
 
 
 def _projected(splats: tuple[Column, ...], i: Block, mask: Block, activated: Constant, view: Any) -> Any:
@@ -36,7 +37,7 @@ def project(
     size: Constant,
 ) -> None:
     i, exists = chunk(count)
-    view = scalars(frustum)
+    view = scalars(frustum, PACKED)
     head, z, columns, rows, visible = footprint(_projected(splats, i, exists, activated, view), view)
     visible &= exists
     field = tl.arange(0, size)[None, :]
@@ -69,7 +70,7 @@ def project_backward(
     size: Constant,
 ) -> None:
     i, exists = chunk(count)
-    view, seen, record = scalars(frustum), tl.load(areas + i, exists, 0) > 0, (d_records, 1, size)
+    view, seen, record = scalars(frustum, PACKED), tl.load(areas + i, exists, 0) > 0, (d_records, 1, size)
     moments = vector(record, i, seen) + vector((d_records + 3, 1, size), i, seen)
     d_mean, d_quat, d_scale, d_opacity, d_rows = projected_backward(
         _projected(splats, i, seen, activated, view), activated, view, moments, row(record, HEAD + channels, i, seen)

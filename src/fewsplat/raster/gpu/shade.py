@@ -4,9 +4,9 @@ from typing import Any
 
 import triton.language as tl
 
-from fewsplat.kernels.gpu import Block, Constant, Pointer, gpu_kernel
+from fewsplat.kernels.gpu import Block, Constant, Pointer, gpu_kernel, scalars
 from fewsplat.kernels.vectors import dot, scaled
-from fewsplat.raster.gpu.layout import Column, chunk, row, scalars, set_row, set_rows, stacked, unstacked, vector
+from fewsplat.raster.gpu.layout import Column, chunk, row, set_row, set_rows, stacked, unstacked, vector
 from fewsplat.raster.harmonics import DC, harmonics, harmonics_backward, sight
 
 
@@ -54,7 +54,8 @@ def shade_backward(
         used = (red != 0.0) | (green != 0.0) | (blue != 0.0)
         direction, nearness = sight(vector(means, i, used), scalars(centre, 3))  # one not drawn may hold NaN
         basis, coefficients = harmonics(direction), _rest(rest, bands, i, used)
-        d_terms, d_basis = (), ()
+        d_terms: Any = ()
+        d_basis: Any = ()
         for k in tl.static_range(15):
             if k < bands:
                 d_terms += scaled(basis[k], (red, green, blue))

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import triton.language as tl
 
 from fewsplat.geometry.arrays import Array
-from fewsplat.kernels.gpu import Pointer, gpu_kernel, programs, uploaded
-from fewsplat.raster.gpu.layout import CHUNK, Column, chunk, column, scalars, vector
+from fewsplat.kernels.gpu import Pointer, gpu_kernel, programs, scalars, uploaded
+from fewsplat.raster.gpu.layout import CHUNK, Column, chunk, column, vector
 from fewsplat.raster.gpu.rasteriser import Rasteriser
 from fewsplat.raster.inputs import Splats
 from fewsplat.scene.lighting.formulas import LOOKUP, blocked, texels

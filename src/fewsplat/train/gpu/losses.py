@@ -76,7 +76,8 @@ class Losses:
     """Each adds its value to `loss`, and writes the planes of `d_image` that its CPU form does."""
 
     def __init__(self) -> None:
-        self._band = uploaded(sum(tap * np.eye(_SIDE, k=k - RADIUS, dtype=np.float32) for k, tap in enumerate(_TAPS)))
+        diagonals = [tap * np.eye(_SIDE, k=k - RADIUS, dtype=np.float32) for k, tap in enumerate(_TAPS)]
+        self._band = uploaded(np.sum(diagonals, axis=0))
 
     def colour(self, colour: Tensor, order: Order, d_image: Tensor, loss: Tensor) -> None:
         height, width = colour.shape[1:]

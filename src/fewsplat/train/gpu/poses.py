@@ -7,11 +7,10 @@ import torch
 import triton.language as tl
 from torch import Tensor
 
-from fewsplat.kernels.gpu import Pointer, gpu_kernel, uploaded
+from fewsplat.kernels.gpu import Pointer, gpu_kernel, scalars, uploaded
 from fewsplat.kernels.vectors import broadcast, scaled
 from fewsplat.raster import inputs as at
 from fewsplat.raster.footprint import camera_rotation
-from fewsplat.raster.gpu.layout import scalars
 from fewsplat.train.gpu.adam import GpuPhotoValues
 from fewsplat.train.gpu.card import Card, Order
 from fewsplat.train.poses import NOISE, Poses, anchor, corrected, corrected_backward
@@ -24,7 +23,7 @@ def _store(memory: Pointer, values: Any) -> None:
 
 @gpu_kernel(warps=1)
 def _aim(starts: Pointer, corrections: Pointer, photo: Pointer, frustum: Pointer) -> None:
-    start, own = scalars(starts + tl.load(photo) * at.PACKED), scalars(corrections + tl.load(photo) * 6, 6)
+    start, own = scalars(starts + tl.load(photo) * at.PACKED, at.PACKED), scalars(corrections + tl.load(photo) * 6, 6)
     turned, translation, centre = corrected(
         camera_rotation(start), broadcast(start, at.CENTRE), broadcast(own, 0), broadcast(own, 3)
     )
@@ -38,7 +37,7 @@ def _aim(starts: Pointer, corrections: Pointer, photo: Pointer, frustum: Pointer
 @gpu_kernel(warps=1)
 def _steer(frustum: Pointer, d_pose: Pointer, d_centre: Pointer, rate: Pointer, result: Pointer) -> None:
     """Write the correction's gradient and then its rate, both for a pixel of movement."""
-    view, rows = scalars(frustum), (scalars(d_pose, 4), scalars(d_pose + 4, 4), scalars(d_pose + 8, 4))
+    view, rows = scalars(frustum, at.PACKED), (scalars(d_pose, 4), scalars(d_pose + 4, 4), scalars(d_pose + 8, 4))
     d_turn, d_shift = corrected_backward(camera_rotation(view), broadcast(view, at.CENTRE), rows, scalars(d_centre, 3))
     pixel = 1.0 / view[at.FOCAL]
     _store(result, scaled(pixel, d_turn) + scaled(pixel, d_shift))

@@ -7,8 +7,8 @@ import triton.language as tl
 from torch import Tensor
 
 from fewsplat.geometry.arrays import Array
-from fewsplat.kernels.gpu import Block, Pointer, gpu_kernel, programs
-from fewsplat.raster.gpu.layout import chunk, scalars, set_rows, vector
+from fewsplat.kernels.gpu import Block, Pointer, gpu_kernel, programs, scalars
+from fewsplat.raster.gpu.layout import chunk, set_rows, vector
 from fewsplat.raster.inputs import Splats
 from fewsplat.scene.lighting.formulas import Surface, light_values, shaded, shaded_backward
 from fewsplat.scene.lighting.shading import NORMAL, OPENNESS, VALUES

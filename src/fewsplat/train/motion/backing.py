@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import cv2
 import numpy as np
@@ -107,6 +107,11 @@ class Backing:
     def backward(self, view: View, d_image: Array) -> None:
         inputs = self.gains[view.photo], self.behind[view.photo], self.mattes[view], MATTE / view.kept
         run(_over_backward, d_image.shape[1] // TILE, *inputs, d_image)
+
+    def gpu(self, card: Any) -> Any:
+        from fewsplat.train.motion.gpu import GpuBacking
+
+        return GpuBacking(self)
 
 
 def _tiled(planes: Array) -> Array:

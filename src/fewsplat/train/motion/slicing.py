@@ -4,6 +4,7 @@ Its columns are "velocities", in a Gaussian's own "pixel" for each frame, "times
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,15 +17,16 @@ from fewsplat.kernels.vectors import Vector, apply, broadcast, dot, plus, scaled
 from fewsplat.raster import inputs as at
 from fewsplat.raster.cpu.layout import chunk_range, row, set_row, vector
 from fewsplat.raster.cpu.rasteriser import Buffers, chunks
+from fewsplat.raster.footprint import camera_rotation
 from fewsplat.raster.inputs import Frustum, Splats
 from fewsplat.scene.motion import LEAST_PRESENCE
 from fewsplat.train.colour import PlainColour
 from fewsplat.train.table import Table
 from fewsplat.train.view import View
 
-_COLUMNS = "means", "opacities", "pixel", "velocities", "times", "durations"
-_LEAST = float(np.log(LEAST_PRESENCE))
-_CLEAR = -40.0  # an opacity logit that the rasteriser skips
+COLUMNS = "means", "opacities", "pixel", "velocities", "times", "durations"
+LEAST = float(np.log(LEAST_PRESENCE))
+CLEAR = -40.0  # an opacity logit that the rasteriser skips
 _SOLID = 6e-6  # the least odds against opacity, so that they never round to zero
 
 
@@ -39,6 +41,15 @@ def window(elapsed: Lanes, log_duration: Lanes) -> tuple[Lanes, Lanes]:
 @inline
 def moved(mean: Vector, velocity: Vector, pixel: Lanes, elapsed: Lanes) -> Vector:
     return plus(mean, scaled(elapsed * pixel, velocity))
+
+
+@inline
+def sighting(mean: Vector, view: Any) -> tuple[Lanes, Lanes]:
+    """The index of the nearest pixel to a point, and the point's depth."""
+    x, y, z = plus(apply(camera_rotation(view), mean), broadcast(view, at.TRANSLATION))
+    x = minimum(maximum(x / z * view[at.FOCAL] + view[at.PRINCIPAL], 0.0), view[at.SIZE] - 1.0)
+    y = minimum(maximum(y / z * view[at.FOCAL + 1] + view[at.PRINCIPAL + 1], 0.0), view[at.SIZE + 1] - 1.0)
+    return ints(y) * ints(view[at.SIZE]) + ints(x), z
 
 
 @inline
@@ -78,21 +89,18 @@ def _slice(
     opacities: Array,
 ) -> None:
     centres, logits, pixels, velocities, times, durations = columns
-    turn = broadcast(view, at.ROTATION), broadcast(view, at.ROTATION + 3), broadcast(view, at.ROTATION + 6)
     for job in jobs(queue):
         for i in chunk_range(job, count):
             elapsed = time - row(times, 0, i)
             log_presence = window(elapsed, row(durations, 0, i))[0]
-            shown = log_presence > _LEAST
+            shown = log_presence > LEAST
             if not bits(shown):
-                set_row(opacities, 0, i, floats(_CLEAR))
+                set_row(opacities, 0, i, floats(CLEAR))
                 continue
             mean = moved(vector(centres, i), vector(velocities, i), row(pixels, 0, i), elapsed)
-            x, y, z = plus(apply(turn, mean), broadcast(view, at.TRANSLATION))
-            x = minimum(maximum(x / z * view[at.FOCAL] + view[at.PRINCIPAL], 0.0), wall.shape[1] - 1.0)
-            y = minimum(maximum(y / z * view[at.FOCAL + 1] + view[at.PRINCIPAL + 1], 0.0), len(wall) - 1.0)
-            shown &= z < gather(wall, ints(y) * wall.shape[1] + ints(x))
-            set_row(opacities, 0, i, where(shown, faded(row(logits, 0, i), log_presence), _CLEAR))
+            place, z = sighting(mean, view)
+            shown &= z < gather(wall, place)
+            set_row(opacities, 0, i, where(shown, faded(row(logits, 0, i), log_presence), CLEAR))
             for axis, value in enumerate(mean):
                 set_row(means, axis, i, value)
 
@@ -138,14 +146,19 @@ class Moving:
         self._walls, self._colour, self._buffer = walls, PlainColour(0), Buffers()
 
     def forward(self, table: Table, view: View, frustum: Frustum) -> Splats:
-        self._inputs = table.count, tuple(table[name] for name in _COLUMNS), float(view.time)
-        means, opacities = (self._buffer(name, *table[name].shape) for name in _COLUMNS[:2])
+        self._inputs = table.count, tuple(table[name] for name in COLUMNS), float(view.time)
+        means, opacities = (self._buffer(name, *table[name].shape) for name in COLUMNS[:2])
         run(_slice, chunks(table.count), *self._inputs, frustum.packed, self._walls[view.photo], means, opacities)
         return self._colour.forward(table, view, frustum)._replace(means=means, opacities=opacities)
 
     def backward(self, table: Table, d_splats: Splats, seen: Array) -> tuple[dict[str, Array], Array]:
         gradients, d_centre = self._colour.backward(table, d_splats, seen)
-        own = {name: self._buffer(f"d_{name}", *table[name].shape) for name in _COLUMNS[3:]}
+        own = {name: self._buffer(f"d_{name}", *table[name].shape) for name in COLUMNS[3:]}
         outputs = d_splats.means, d_splats.opacities, *own.values()
         run(_slice_backward, chunks(table.count), *self._inputs, seen, *outputs)
         return gradients | own, d_centre
+
+    def gpu(self, card: Any) -> Any:
+        from fewsplat.train.motion.gpu import GpuMoving
+
+        return GpuMoving(self._walls)

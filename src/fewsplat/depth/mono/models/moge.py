@@ -7,6 +7,7 @@ import numpy as np
 
 from fewsplat.capture.photo import Photo
 from fewsplat.depth.mono.maps import MonoMap, MonoSource
+from fewsplat.kernels.device import network_device
 
 
 def claims(name: str) -> bool:
@@ -27,14 +28,14 @@ def load(name: str) -> MonoSource:
 
     def predict(photo: Photo) -> MonoMap:
         camera = photo.camera
-        output = model.infer(
-            torch.from_numpy(photo.pixels / np.float32(255)).permute(2, 0, 1),
+        output = model.to(device := network_device()).infer(
+            torch.from_numpy(photo.pixels / np.float32(255)).permute(2, 0, 1).to(device),
             fov_x=math.degrees(2 * math.atan(camera.width / (2 * camera.fx))),
             use_fp16=False,
         )
-        points = output["points"].numpy()
+        points = output["points"].cpu().numpy()
         points = np.where(np.isfinite(points).all(axis=-1, keepdims=True), points, np.float32("nan"))
-        normals = output["normal"].numpy() if output.get("normal") is not None else None
+        normals = output["normal"].cpu().numpy() if output.get("normal") is not None else None
         return MonoMap(points[..., 2], "depth", normals, points)
 
     return predict
