@@ -32,6 +32,7 @@ from fewsplat.depth.completion.shape import aligned_prior
 from fewsplat.depth.estimate import estimate_priors
 from fewsplat.depth.mono.sources import open_source
 from fewsplat.depth.prior import VERIFIED
+from fewsplat.evaluate.metrics import psnr
 from fewsplat.geometry.arrays import Array
 
 Row = Literal["sets", "sweeps", "outliers", "prior", "real", "speed", "fit", "fill", "prompt"]
@@ -70,8 +71,8 @@ def interpolate(_: object, sparse: Array) -> Array:
     return depth.reshape(sparse.shape)
 
 
-def completer(weights: str | None) -> Completer:
-    method = open_method(weights)
+def completer(weights: str | None, device: str = "cpu") -> Completer:
+    method = open_method(weights, device)
     return lambda frame, sparse: complete(frame.photo.pixels, sparse, method)[0]
 
 
@@ -209,30 +210,34 @@ def speed(frame: Frame, methods: list[Completer]) -> None:
     sparse = drawn(500, frame.truth)
 
     def milliseconds(method: Completer) -> float:
-        start = time.process_time()
+        start = time.perf_counter()
         method(frame, sparse)
-        return 1000 * (time.process_time() - start)
+        return 1000 * (time.perf_counter() - start)
 
-    say("CPU ms at 640x480", "linear", "no network", "network")
+    say("ms at 640x480", "linear", "no network", "network")
     say("median of 9", *np.median([[milliseconds(method) for method in methods] for _ in range(9)], axis=0))
 
 
 def fits(root: Path) -> None:
-    say("set", "sensor", "test PSNR", "median depth error (%)")
+    say("set", "sensor", "test PSNR", "with matched exposure", "median depth error (%)")
     for name in ("hololens", "redkitchen"):
         paths = files(root / name / "depth")
         train, test = (tuple(paths[i].stem for i in views) for views in (TRAIN_VIEWS, TEST_VIEWS))
         with tempfile.TemporaryDirectory() as folder:
             for i in TRAIN_VIEWS:
                 np.save(Path(folder, paths[i].stem), drawn(500, metres(paths[i])))
-            for sensor in (None, Path(folder)):
-                scene, errors = fewsplat.fit(root / name, views=train, mono="none", sensor_depth=sensor), []
+            for label, sensor in ("none", None), ("500 points", Path(folder)), ("all pixels", root / name / "depth"):
+                scene = fewsplat.fit(root / name, views=train, mono="none", sensor_depth=sensor)
+                errors, matched = [], []
                 for photo, i in zip(load_capture(root / name, CaptureSettings(test)).photos, TEST_VIEWS, strict=True):
                     truth = metres(paths[i])
                     depth = scene.render(photo.camera.resized(*truth.shape[::-1])).depth
                     errors.append(np.abs(depth[truth > 0] / truth[truth > 0] - 1))
-                psnr = fewsplat.eval(scene, root / name, views=test)["psnr"]
-                say(name, "500 points" if sensor else "none", psnr, 100 * np.median(np.concatenate(errors)))
+                    colour = scene.render(photo.camera).colour.astype(float)
+                    colour *= (colour * photo.pixels).sum((0, 1)) / (colour * colour).sum((0, 1))
+                    matched.append(psnr(colour.round().clip(0, 255).astype(np.uint8), photo.pixels, None))
+                plain = fewsplat.eval(scene, root / name, views=test)["psnr"]
+                say(name, label, plain, np.mean(matched), 100 * np.median(np.concatenate(errors)))
 
 
 def stereo_holes(root: Path, weights: str | None) -> None:
@@ -256,10 +261,11 @@ def main(
     weights: str | None = None,
     most: int = 1000,
     plot: Path | None = None,
+    device: str = "cpu",
 ) -> None:
     """Print the chosen tables. `most` caps the frames of a set; sweeps, outliers and prompt take two."""
     logging.basicConfig(level=logging.ERROR)
-    root, methods = data / "rgbd", [interpolate, completer("none"), completer(weights)]
+    root, methods = data / "rgbd", [interpolate, completer("none"), completer(weights, device)]
 
     def sets(most: int) -> dict[str, list[Frame]]:
         return {path.parent.name: frames(path.parent, most) for path in sorted(root.glob("*/depth"))}

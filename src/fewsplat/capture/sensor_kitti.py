@@ -1,10 +1,13 @@
 """Telling KITTI's depth PNGs, which count 256 to the metre, from millimetres. The files do not say."""
 
+import logging
 import re
 from pathlib import Path
 
 from fewsplat.geometry.arrays import Array
 from fewsplat.runtime.errors import InputError
+
+log = logging.getLogger(__name__)
 
 _COUNTS = 256
 _FRAMES = {(352, 1216), (370, 1224), (370, 1226), (374, 1238), (375, 1242), (376, 1241)}
@@ -30,6 +33,8 @@ def kitti_unit(counts: Array, path: Path | None) -> float | None:
         return None
     in_reach = known.max() <= _REACH_M * _COUNTS
     if in_reach and (own or (sized and named and known.min() < _ROAD_M * _COUNTS)):
+        if not own:
+            log.warning("%s is taken for KITTI's, at 256 counts a metre; --depth-scale states another unit", path)
         return 1 / _COUNTS
     if in_reach or own:
         raise InputError(

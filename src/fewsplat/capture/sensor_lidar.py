@@ -15,7 +15,7 @@ from fewsplat.geometry.camera import rigid
 from fewsplat.runtime.errors import InputError
 
 _SCANNED = 0.12  # a map that covers less of the picture may be a projected scan
-_GAP = 1 / 270  # of the long side: half the widest gap in a surface that a scan leaves between its points
+_GAP = 1 / 400  # of the long side: half the widest gap in a surface that a scan leaves between its points
 _BEHIND = 1.2
 _PARALLAX = 0.035  # in 1 / m: between surfaces closer than this, a scanner's offset hides next to nothing
 

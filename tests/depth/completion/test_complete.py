@@ -58,6 +58,14 @@ def test_gross_outliers_are_dropped_and_the_rest_kept_exactly(view, method):
     assert np.median(np.abs(depth / view.depth - 1)) < 0.01
 
 
+def test_lone_points_at_the_end_of_a_street_are_believed(method):
+    y, x = np.indices((120, 400))
+    truth = 1 / np.maximum(np.maximum(np.abs(x - 200) / 800, (y - 40) / 400), 1 / 200).astype("f4")
+    sparse = drawn(truth * (truth < 15), 100)
+    sparse[(5, 30, 55), (165, 235, 200)] = 50, 90, 140
+    assert complete(np.full((120, 400, 3), 128, np.uint8), sparse, method)[1][sparse >= 50].all()
+
+
 def test_one_point_gives_its_depth_everywhere(view, method):
     sparse = drawn(view.depth, 1)
     np.testing.assert_allclose(complete(view.pixels, sparse, method)[0], sparse.max(), rtol=1e-3)

@@ -4,7 +4,7 @@ import raycast
 import torch
 
 import fewsplat
-from fewsplat.depth.completion.learn import loop, losses, sensors
+from fewsplat.depth.completion.learn import examples, hard, loop, losses, sensors
 from fewsplat.depth.completion.learn.layouts import BALL, BOX
 from fewsplat.depth.completion.learn.tracing import FAR, Shapes, trace
 from fewsplat.depth.completion.weights import SHIPPED, read_weights
@@ -65,6 +65,17 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(tmp_path, monkeypatch):
     assert len(fewsplat.train_completion("procedural", broken, steps=4, **QUICK)) == 2
     assert broken.read_bytes() == whole.read_bytes()
     assert sorted(tmp_path.iterdir()) == [broken, whole]
+
+
+def test_the_hard_course_gives_examples_to_learn_from(monkeypatch):
+    monkeypatch.setattr(examples, "_RECENT", 2)
+    scenes = hard.hard(0)
+    samples = [scenes(np.random.default_rng(number), number) for number in range(30)]
+    assert any(sample.sparse is not None for sample in samples)
+    for number in range(30):
+        cells, truth = examples.example(scenes, 0, number)
+        both = (cells.measured > 0) & (truth > 0)
+        assert np.isfinite(truth).all() and np.median(truth[both] * cells.q[both]) == pytest.approx(1, abs=0.1)
 
 
 def test_weights_trained_on_a_folder_load_in_complete(frames, tmp_path):

@@ -32,9 +32,9 @@ class Cells:
     suspect: tuple[Array, Array]  # rows and columns of the photo's pixels whose measurements nothing supports
 
 
-def grid_size(width: int, height: int, measurements: int) -> tuple[int, int]:
+def grid_size(width: int, height: int, measurements: int, share: float = 1) -> tuple[int, int]:
     """The grid's width and height: finer for a denser sensor, and no finer than the photo."""
-    count = min(np.clip(_PER_MEASUREMENT * measurements, _FEWEST, _MOST), width * height)
+    count = share * min(np.clip(_PER_MEASUREMENT * measurements, _FEWEST, _MOST), width * height)
     scale = np.sqrt(count / (width * height)) / MULTIPLE
     return MULTIPLE * max(round(width * scale), 1), MULTIPLE * max(round(height * scale), 1)
 
@@ -44,11 +44,17 @@ def opponent(pixels: Array) -> Array:
     return (_OPPONENT @ pixels.reshape(-1, 3).T.astype(np.float32)).reshape(3, *pixels.shape[:-1])
 
 
-def pool(pixels: Array, depth: Array, prior: Array | None, size: tuple[int, int] | None = None) -> Cells:
-    """`depth` has the photo's size and at least one measurement. `prior` is aligned depth, without holes."""
+def pool(
+    pixels: Array, depth: Array, prior: Array | None, size: tuple[int, int] | None = None, beliefs: Array | None = None
+) -> Cells:
+    """`depth` has the photo's size and at least one measurement. `prior` is aligned depth, without holes.
+
+    `beliefs` is `screened`'s map; without it, each measurement is judged by its neighbours alone.
+    """
     rows, columns = np.divmod(np.flatnonzero(depth > 0), depth.shape[1])
     width, height = size or grid_size(depth.shape[1], depth.shape[0], len(rows))
-    unit, belief = float(np.median(depth[rows, columns])), credibility(depth, rows, columns)
+    unit = float(np.median(depth[rows, columns]))
+    belief = credibility(depth)[0] if beliefs is None else beliefs[rows, columns]
     x, y = (columns + 0.5) * (width / depth.shape[1]), (rows + 0.5) * (height / depth.shape[0])
     occupied, cell = np.unique(y.astype(int) * width + x.astype(int), return_inverse=True)
     total = np.bincount(cell, belief)

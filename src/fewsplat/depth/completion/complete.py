@@ -5,15 +5,16 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TypeAlias
 
+import cv2
 import numpy as np
 
-from fewsplat.depth.completion.cells import Cells, pool
+from fewsplat.depth.completion.cells import Cells, grid_size, pool
 from fewsplat.depth.completion.enlarge import enlarge
 from fewsplat.depth.completion.guided import guide
 from fewsplat.depth.completion.inputs import describe
 from fewsplat.depth.completion.layers import KernelLayers
 from fewsplat.depth.completion.model import predict
-from fewsplat.depth.completion.screen import without_strays
+from fewsplat.depth.completion.screen import screened
 from fewsplat.depth.completion.weights import SHIPPED, Weights, read_weights
 from fewsplat.geometry.arrays import Array
 from fewsplat.kernels.device import resolve, torch_device
@@ -23,6 +24,7 @@ Method: TypeAlias = Callable[[Cells], Array]
 """Gives each cell's log depth."""
 
 _FEW = 40
+_SECOND_GRID = 0.65  # of the first one's cells
 _OUTVOTED = 0.1  # an unsupported measurement is dropped if the completion differs by this share
 
 
@@ -66,10 +68,11 @@ def complete(pixels: Array, sparse: Array, method: Method, prior: Array | None =
     `sparse` is (H, W) float32 with 0 unknown, and has at least one measurement. `prior` is monocular depth,
     already aligned to it and positive everywhere.
     """
-    cells = pool(pixels, sparse, prior)
-    if (cleaned := without_strays(sparse, cells.suspect)) is not sparse:
-        sparse, cells = cleaned, pool(pixels, cleaned, prior)
-    log_depth, count = method(cells), int(cells.measured.sum())
+    sparse, beliefs = screened(sparse)
+    cells = pool(pixels, sparse, prior, beliefs=beliefs)
+    first, count = method(cells), int(cells.measured.sum())
+    second = cv2.resize(np.exp(_mirrored(pixels, sparse, beliefs, method, prior)), first.shape[::-1])
+    log_depth = np.log((np.exp(first) + second) / 2)
     if count < _FEW:
         # With so few points a network mostly guesses, and its guesses are worse than none.
         log_depth += 2 / (count + 1) * (guide(cells).depth - log_depth)
@@ -78,3 +81,10 @@ def complete(pixels: Array, sparse: Array, method: Method, prior: Array | None =
     kept[cells.suspect] = np.abs(depth[cells.suspect] / sparse[cells.suspect] - 1) < _OUTVOTED
     np.copyto(depth, sparse, where=kept)
     return depth, kept
+
+
+def _mirrored(pixels: Array, sparse: Array, beliefs: Array, method: Method, prior: Array | None) -> Array:
+    """A second opinion, from the mirror image on a coarser grid: where the two differ, their mean is safer."""
+    size = grid_size(sparse.shape[1], len(sparse), int(np.count_nonzero(sparse)), _SECOND_GRID)
+    pixels, prior = cv2.flip(pixels, 1), None if prior is None else cv2.flip(prior, 1)
+    return method(pool(pixels, sparse[:, ::-1], prior, size, beliefs[:, ::-1]))[:, ::-1]

@@ -1,4 +1,4 @@
-"""Any of the completion models in torch, with its loss."""
+"""Any of the completion models in torch, with its loss: for training, and for a GPU."""
 
 import torch
 from torch import Tensor
