@@ -13,7 +13,7 @@ from fewsplat.geometry.camera import rigid
 from fewsplat.geometry.rotations import from_axis_angle
 from fewsplat.train import loop, structure
 from fewsplat.train.colour import PlainColour
-from fewsplat.train.exposure import Exposure
+from fewsplat.train.exposure import Exposure, measure_gains
 from fewsplat.train.poses import Poses
 from fewsplat.train.seed import Seeder, drawn_depth
 from fewsplat.train.settings import TrainSettings
@@ -57,6 +57,15 @@ def test_proposed_depth_stays_out_of_space_that_another_photo_saw_through():
     depth[20:40, 90:110], trust[20:40, 90:110] = 3.0, PROPOSED
     trainer = seeded([PRIORS[0], replace(PRIORS[1], depth=depth, trust=trust), PRIORS[2]])[1]
     assert drawn_depth(trainer.rasteriser, trainer.table, VIEWS[1].camera)[20:40, 90:110].min() > 5
+
+
+def test_exposures_are_measured_where_a_sparse_sensor_verifies_almost_nothing():
+    gains = np.array([[0.8, 0.7, 0.9], [1, 1, 1], [0.6, 0.8, 0.7]])
+    photos = [replace(p, pixels=np.uint8(p.pixels * gain + 0.5)) for p, gain in zip(CAPTURE.photos, gains, strict=True)]
+    trust = np.full(PRIORS[0].trust.shape, PROPOSED, np.uint8)
+    trust[::30, ::30] = VERIFIED
+    found = measure_gains(photos, [replace(prior, trust=trust) for prior in PRIORS])
+    np.testing.assert_allclose(found, np.log(gains) - np.log(gains).mean(axis=0), atol=0.02)
 
 
 def test_floaters_strike_out_and_surfaces_stay():

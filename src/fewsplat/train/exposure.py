@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fewsplat.capture.photo import Photo
-from fewsplat.depth.prior import VERIFIED, DepthPrior
+from fewsplat.depth.prior import PROPOSED, VERIFIED, DepthPrior
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
 from fewsplat.geometry.lookup import neighbours, sightings
@@ -78,11 +78,14 @@ class Exposure:
 
 
 def measure_gains(photos: Sequence[Photo], priors: Sequence[DepthPrior]) -> Array:
-    """(V, 3) log gains to start from: the median ratios of the colours of verified points that two photos see."""
+    """(V, 3) log gains to start from: the median ratios of the colours of points that two photos see."""
     count, cameras = len(photos), [photo.camera for photo in photos]
     normal, sums, axes = 1e-3 * np.eye(count), np.zeros((count, 3)), np.eye(count)
     for i, (photo, prior) in enumerate(zip(photos, priors, strict=True)):
-        y, x = (4 * index for index in np.nonzero(prior.trust[::4, ::4] == VERIFIED))
+        trust = prior.trust[::4, ::4]
+        # A sparse sensor verifies too few. Its completed depth serves where the other photo's agrees with it.
+        least = VERIFIED if np.mean(trust == VERIFIED) > 0.02 else PROPOSED
+        y, x = (4 * index for index in np.nonzero(trust >= least))
         points = photo.camera.unproject(np.stack([x, y], axis=1) + 0.5, prior.depth[y, x])
         for j in neighbours(cameras, i, 4, 1.0):
             inside, at, depth = sightings(cameras[j], points)
