@@ -102,7 +102,7 @@ class Complete(CompleteSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainCompletion(LearnSettings):
-    data: Annotated[Positional[Path], arg(metavar="DATA", help="Has images/ and depth/; or procedural.")]
+    data: Annotated[Positional[Path], arg(metavar="DATA", help="Has images/ and depth/; or procedural(-hard).")]
     output: Annotated[Path, arg(aliases=["-o"], metavar="WEIGHTS", help="The .safetensors file to write.")]
 
 

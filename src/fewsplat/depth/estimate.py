@@ -1,13 +1,10 @@
 """Depth, trust and normals for every photo of a posed capture."""
 
-import numpy as np
-
 from fewsplat.capture.photo import Capture
 from fewsplat.depth import faults
-from fewsplat.depth.prior import UNKNOWN, DepthPrior
+from fewsplat.depth.prior import DepthPrior
 from fewsplat.depth.pyramid import Pyramid
 from fewsplat.depth.settings import DepthSettings
-from fewsplat.geometry.camera import Camera
 
 _DEFAULTS = DepthSettings()
 
@@ -28,10 +25,4 @@ def estimate_priors(capture: Capture, settings: DepthSettings = _DEFAULTS, halve
         photos = matched
     side = max(max(photo.pixels.shape[:2]) for photo in photos) / (2 if halved else 1)
     priors = dict(zip(photos, pyramid.solve(side).priors(), strict=True))
-    return [priors.get(photo) or _unknown(photo.camera) for photo in capture.photos]
-
-
-def _unknown(camera: Camera) -> DepthPrior:
-    shape = camera.height, camera.width
-    facing = np.full((*shape, 3), (0, 0, -1), np.float32)
-    return DepthPrior(np.zeros(shape, np.float32), np.full(shape, UNKNOWN, np.uint8), facing)
+    return [priors.get(photo) or DepthPrior.unknown(photo) for photo in capture.photos]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import cv2
+import numpy as np
 
 from fewsplat.capture.photo import Photo
 from fewsplat.geometry.arrays import Array
@@ -18,6 +19,11 @@ class DepthPrior:
     depth: Array  # (H, W) float32 z in world units; 0 exactly where trust is UNKNOWN
     trust: Array  # (H, W) uint8
     normal: Array  # (H, W, 3) float32 unit normals in camera axes, facing the camera
+
+    @classmethod
+    def unknown(cls, photo: Photo) -> "DepthPrior":
+        blank = np.zeros(photo.pixels.shape[:2], np.float32)
+        return cls(blank, blank.astype(np.uint8), np.stack([blank, blank, blank - 1], axis=-1))
 
     def like(self, photo: Photo) -> "DepthPrior":
         """On the grid of `photo`. Nothing is averaged, since that would invent points between surfaces."""

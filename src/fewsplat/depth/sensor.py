@@ -50,7 +50,7 @@ def with_sensor(
             sensed[i] = once(partial(completed, photo, sparse))
     if not sensed:
         raise InputError(f"The sensor measured nothing in {listed(readings)}; give depth with positive values")
-    priors = list(stereo or map(_unknown, photos))
+    priors = list(stereo or map(DepthPrior.unknown, photos))
     metres, unit = _metres_a_unit(sensed, priors), 1.0
     if solved and len(photos) > 1:
         if metres is None:
@@ -76,11 +76,6 @@ def with_sensor(
     for i, (depth, measured) in sensed.items():
         priors[i] = _prior(photos[i], depth / np.float32(unit), measured)
     return capture, priors
-
-
-def _unknown(photo: Photo) -> DepthPrior:
-    blank = np.zeros(photo.pixels.shape[:2], np.float32)
-    return DepthPrior(blank, blank.astype(np.uint8), np.stack([blank, blank, blank - 1], axis=-1))
 
 
 def _metres_a_unit(sensed: Mapping[int, tuple[Array, Array]], stereo: Sequence[DepthPrior]) -> float | None:
