@@ -79,7 +79,7 @@ class Fitted:
 
 def fit_segment(background: Background, settings: TrainSettings, mono: Monocular | None, segment: Segment) -> Fitted:
     frames = {frame: background.prepared(frame) for frame in segment.footage}
-    merger, footage, keys = mono and Merger(mono), list(frames.values()), []
+    merger, footage, keys = Merger(mono) if mono else None, list(frames.values()), []
     for number, (instant, span) in enumerate(zip(segment.keyframes, segment.spans, strict=True)):
         if len(instant := [frames[f] for f in instant]) > 1:
             priors = _depth(instant, background, settings.seed, merger, segment.file(str(number)))

@@ -93,7 +93,7 @@ def fit_motion(
     """
     count, fps = len(cuts.frames), 1 / cuts.recording.period
     files = [checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-{own.start}") for own in cuts.frames]
-    blocks, losses, refusals, done = list(map(Block.empty, cuts.frames)), [], [], 0
+    blocks, losses, refusals, done = list(map(Block.empty, cuts.frames)), list[float](), list[str](), 0
     while done < count and (file := files[done]) and file.exists():
         arrays, own_losses = read_record(file)
         blocks[done], losses, done = Block.of(cuts.frames[done], arrays), losses + own_losses, done + 1
