@@ -14,17 +14,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import types
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-
-def thread_count() -> int:
-    """The cores this process may use, or `NUMBA_NUM_THREADS`."""
-    return int(numba.config.NUMBA_NUM_THREADS)
+from fewsplat.runtime.threads import thread_count
 
 
 @cache

@@ -12,8 +12,9 @@ from fewsplat.geometry.arrays import Array
 from fewsplat.kernels.compiler import inline, kernel
 from fewsplat.kernels.lanes import LANES, Lanes, floats, total
 from fewsplat.kernels.memory import load, pointer, store
-from fewsplat.kernels.threads import jobs, run, thread_count, thread_index
+from fewsplat.kernels.threads import jobs, run, thread_index
 from fewsplat.raster.cpu.rasteriser import Buffers
+from fewsplat.runtime.threads import thread_count
 from fewsplat.train.view import View
 
 SSIM_SHARE = 0.2

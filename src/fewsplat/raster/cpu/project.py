@@ -16,6 +16,8 @@ from fewsplat.raster.cpu.layout import SQUARE, TILE, chunk_range, row, set_row, 
 from fewsplat.raster.footprint import HEAD, footprint, projected, projected_backward
 from fewsplat.raster.inputs import Splats
 
+_CLEAR = -30.0  # an opacity logit that cannot show
+
 
 @inline
 def _projected(splats: Splats, i: int, activated: bool, view: Array) -> Any:
@@ -51,6 +53,9 @@ def project(
         for tile in range(tally[job].size):
             counts[tile] = 0
         for i in chunk_range(job, count):
+            if not bits(row(splats.opacities, 0, i) > _CLEAR):  # as a moving scene's are at other times
+                seen[i // LANES] = 0
+                continue
             head, z, columns, rows, visible = footprint(_projected(splats, i, activated, view), view)
             visible &= lane_index() < count - i
             for c in range(channels):

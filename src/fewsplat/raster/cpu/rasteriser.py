@@ -8,13 +8,14 @@ import numpy as np
 from fewsplat.geometry.arrays import Array
 from fewsplat.kernels.lanes import LANES
 from fewsplat.kernels.memory import padded, zeros
-from fewsplat.kernels.threads import run, thread_count
+from fewsplat.kernels.threads import run
 from fewsplat.raster.cpu.binning import allot, scatter, sort
 from fewsplat.raster.cpu.blend import blend, blend_backward
 from fewsplat.raster.cpu.layout import CHUNK, TILE
 from fewsplat.raster.cpu.project import project, project_backward
 from fewsplat.raster.footprint import HEAD
 from fewsplat.raster.inputs import Frustum, Splats
+from fewsplat.runtime.threads import thread_count
 
 MAX_PAIRS = 2**31 - 2**10  # places in the lists are 32-bit, and a batch reads past the last
 
