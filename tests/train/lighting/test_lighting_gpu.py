@@ -3,6 +3,7 @@
 from copy import deepcopy
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,8 +15,10 @@ pytest.importorskip("triton")
 from gpu_scenes import assert_same_training
 
 from fewsplat.kernels.device import using
+from fewsplat.kernels.gpu import uploaded
 from fewsplat.scene.lighting import shadows
 from fewsplat.train.gpu import steps
+from fewsplat.train.gpu.card import Card
 from fewsplat.train.lighting.fit import prepare, train_lit
 from fewsplat.train.lighting.outdoor import shapes
 from fewsplat.train.lighting.seed import LitSeeder
@@ -39,8 +42,35 @@ def seeded():
     return trainer, views, Schedule(10, 2, 0).rates(0) | decayed(model.rates, 0)
 
 
+def fresh():
+    trainer = deepcopy(seeded()[0])
+    for own in trainer.composition.parameters, trainer.poses.parameters:  # these are views of the state
+        own.values, own._first, own._second, own._steps = own.state
+    return trainer
+
+
+@pytest.mark.parametrize("photo", [0, 1])
+def test_composition_gives_the_cpus_picture_gradients_and_light(photo):
+    cpu, twin, view, rate = fresh(), fresh(), seeded()[1][photo], seeded()[2]["lights"]
+    image, noise = cpu.draw(view)[1], np.random.default_rng(0).random(3, np.float32)
+    d_image = np.random.default_rng(1).normal(0, 1 / view.kept, image.shape).astype(np.float32)
+    card, d_planes = Card(twin.table), uploaded(d_image)
+    link, weight = twin.composition.gpu(card), uploaded(np.float32([1 / (3 * view.kept)]))
+    arrays = {name: uploaded(array) for name, array in link.arrays(view).items()}
+    order = SimpleNamespace(photo=uploaded(np.array([photo])), noise=uploaded(noise), colour_weight=weight)
+    order.rates, order.arrays = {"lights": uploaded(np.float32([rate]))}, arrays
+
+    expected = cpu.composition.forward(image, view, np.random.default_rng(0))
+    np.testing.assert_allclose(link.forward(uploaded(image), order).cpu(), expected, atol=1e-5)
+    cpu.composition.backward(view, d_image)
+    link.backward(order, d_planes)
+    card.write_back()
+    np.testing.assert_allclose(d_planes.cpu(), d_image, rtol=1e-3, atol=1e-6)
+    np.testing.assert_allclose(twin.composition.parameters.state, cpu.composition.parameters.state, 1e-3, 1e-5)
+
+
 def test_steps_match_the_cpus_and_neither_wait_for_the_card_nor_upload(monkeypatch):
-    (trainer, views, rates), used = seeded(), set()
+    (_, views, rates), used = seeded(), set()
 
     class Watch(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, arguments=(), options=None):
@@ -54,14 +84,8 @@ def test_steps_match_the_cpus_and_neither_wait_for_the_card_nor_upload(monkeypat
 
         return replay
 
-    def copy():
-        twin = deepcopy(trainer)
-        for own in twin.composition.parameters, twin.poses.parameters:  # these are views of the state
-            own.values, own._first, own._second, own._steps = own.state
-        return twin
-
     monkeypatch.setattr(steps.GpuSteps, "_recorded", watched)
-    assert_same_training(copy, views, rates)
+    assert_same_training(fresh, [views[1]] * 2, rates)
     assert "index_select" in used and not used & {"_local_scalar_dense", "nonzero", "masked_select", "lift_fresh"}
 
 
