@@ -1,6 +1,6 @@
 """What share of this processor's limit each hot kernel reaches, on one thread.
 
-python benchmarks/kernels.py
+python benchmarks/roofline.py
 
 The limits are measured: independent multiply-adds, gathers from the first cache, and a pass over a large array.
 A kernel's bound is the longest of the three times that its work would take at those rates.
