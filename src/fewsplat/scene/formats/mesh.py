@@ -1,12 +1,13 @@
 """A mesh with vertex colours, as PLY or OBJ."""
 
-import io
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fewsplat.geometry.arrays import Array
 from fewsplat.runtime.errors import InputError
 from fewsplat.scene.formats._plyfile import coloured, encode
 
@@ -28,8 +29,12 @@ def write(path: Path, scene: "Scene") -> bytes | Iterator[bytes | memoryview]:
     vertices, colours, triangles = mesh(photos, priors, scene.unit)
     if path.suffix.lower() == ".ply":
         return encode(coloured(vertices, colours), scene.origin, triangles)
-    text = io.BytesIO()
     digits = max(0, 6 - int(np.log10(scene.unit)))
-    np.savetxt(text, np.c_[vertices + scene.origin, colours / 255], "v" + 3 * f" %.{digits}f" + 3 * " %.3f")
-    np.savetxt(text, triangles + 1, "f %d %d %d")
-    return text.getvalue()
+    points = _lines("v" + 3 * f" %.{digits}f" + 3 * " %.3f", np.c_[vertices + scene.origin, colours / 255])
+    return chain(points, _lines("f %d %d %d", triangles + 1))
+
+
+def _lines(pattern: str, rows: Array) -> Iterator[bytes]:
+    """Many rows in each formatting call, where `np.savetxt` makes one for each."""
+    for block in np.array_split(rows, len(rows) // 4096 + 1):
+        yield f"{pattern}\n".encode() * len(block) % tuple(block.ravel().tolist())
