@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import raycast
+from gpu_watch import recordable, watched
 
 from fewsplat.capture.rig.recording import Frame
 from fewsplat.depth.prior import VERIFIED, DepthPrior
@@ -61,7 +62,8 @@ def stepped(device, trainer, views, rates):
 def assert_same_training(make_trainer, views, rates):
     """Steps on `views` give the same losses, and change every column and parameter alike, on both back ends."""
     start = make_trainer()
-    cpu, gpu = (stepped(device, make_trainer(), views, rates) for device in ("cpu", "cuda"))
+    with watched(), recordable():
+        cpu, gpu = (stepped(device, make_trainer(), views, rates) for device in ("cpu", "cuda"))
     np.testing.assert_allclose(gpu.losses, cpu.losses, rtol=2e-3)
     assert gpu.table.columns.keys() == cpu.table.columns.keys()
     changes = {

@@ -1,26 +1,33 @@
-"""Faults that Triton's interpreter would hide: reaching outside the arguments, and races between programs."""
+"""Faults that Triton's interpreter would hide: stray accesses, races between programs, and waits in a CUDA graph."""
 
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
 import numpy as np
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from fewsplat.kernels.device import interpreted
 
 _NOBODY, _SEVERAL = -1, -2
 
 
+def _flat(value):
+    return [leaf for part in value for leaf in _flat(part)] if isinstance(value, tuple) else [value]
+
+
 class _Launch:
     """Which program has read, written and added to each four bytes of the tensors in the arguments."""
 
     def __init__(self, arguments):
-        flat = [x for argument in arguments for x in (argument if isinstance(argument, tuple) else [argument])]
+        flat = _flat(arguments)
         assert not any(isinstance(x, np.ndarray) for x in flat), "a kernel was handed a host array"
         tensors = [x for x in flat if torch.is_tensor(x)]
         assert all(x.is_contiguous() for x in tensors)
         kinds = "read", "write", "add"
-        self._owners = {(x.data_ptr(), x.nbytes): {k: np.full(x.nbytes // 4, _NOBODY) for k in kinds} for x in tensors}
+        self._owners = {
+            (x.data_ptr(), x.nbytes): {k: np.full((x.nbytes + 3) // 4, _NOBODY) for k in kinds} for x in tensors
+        }
 
     def touch(self, kind, addresses, program):
         if not addresses.size:
@@ -68,3 +75,27 @@ def watched():
             stack.enter_context(checked("create_masked_store", "write", 0, 2))
             stack.enter_context(checked("create_atomic_rmw", "add", 1, 3))
         yield
+
+
+@contextmanager
+def recordable():
+    """Fail if a step that a CUDA graph would record reads a tensor's value, or uploads one."""
+    from fewsplat.train.gpu.steps import GpuSteps
+
+    if not interpreted():  # on a card the graph itself refuses
+        yield
+        return
+    used = set()
+
+    class Calls(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, arguments=(), options=None):
+            used.add(function.__name__.split(".")[0])
+            return function(*arguments, **options or {})
+
+    def replay(step):
+        with Calls():
+            step()
+
+    with patch.object(GpuSteps, "_recorded", lambda _, step: lambda: replay(step)):
+        yield
+    assert "sort" in used and not used & {"_local_scalar_dense", "nonzero", "masked_select", "lift_fresh"}

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 pytest.importorskip("triton")
 
@@ -55,26 +54,6 @@ def test_a_view_that_needs_more_room_than_was_kept_is_drawn_again_in_full(monkey
     np.testing.assert_allclose(result.losses, expected.losses, rtol=1e-3)
     np.testing.assert_array_equal(result.table["adam.weights"], expected.table["adam.weights"])
     np.testing.assert_array_equal(result.poses.parameters.state[3], 1)
-
-
-def test_a_recorded_step_neither_waits_for_the_card_nor_uploads(monkeypatch):
-    used = set()
-
-    class Watch(TorchDispatchMode):
-        def __torch_dispatch__(self, function, types, arguments=(), options=None):
-            used.add(function.__name__.split(".")[0])
-            return function(*arguments, **options or {})
-
-    def watched(self, step):
-        def replay():
-            with Watch():
-                step()
-
-        return replay
-
-    monkeypatch.setattr(steps.GpuSteps, "_recorded", watched)
-    stepped("cuda", trainer(), VIEWS, RATES)
-    assert "sort" in used and not used & {"_local_scalar_dense", "nonzero", "masked_select", "lift_fresh"}
 
 
 def test_running_out_of_memory_names_the_size_and_keeps_the_checkpoint(tmp_path, monkeypatch):

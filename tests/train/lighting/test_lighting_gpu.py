@@ -8,16 +8,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import raycast_sun
-from torch.utils._python_dispatch import TorchDispatchMode
 
 pytest.importorskip("triton")
 
-from gpu_scenes import assert_same_training
+from gpu_scenes import assert_same_training, shaken
 
 from fewsplat.kernels.device import using
 from fewsplat.kernels.gpu import uploaded
 from fewsplat.scene.lighting import shadows
-from fewsplat.train.gpu import steps
 from fewsplat.train.gpu.card import Card
 from fewsplat.train.lighting.fit import prepare, train_lit
 from fewsplat.train.lighting.outdoor import shapes
@@ -33,7 +31,7 @@ INPUTS = *raycast_sun.exact(raycast_sun.views(2, 30, 22)), TrainSettings(lightin
 def seeded():
     """With some sky, some clutter, a passer-by, and a gradient for every value of the lights."""
     _, collection, model, trainer = prepare(*INPUTS)
-    trainer.table = LitSeeder(collection, model).seed()
+    trainer.table = shaken(LitSeeder(collection, model).seed())
     trainer.table["clutter"][:, ::3], model.rate = 0.5, model.rates["lights"][0]
     model.parameters.values[:, :15] = np.random.default_rng(0).uniform(0.1, 0.4, (2, 15))
     model.parameters.values[:, 9:12] *= 0.02
@@ -69,24 +67,8 @@ def test_composition_gives_the_cpus_picture_gradients_and_light(photo):
     np.testing.assert_allclose(twin.composition.parameters.state, cpu.composition.parameters.state, 1e-3, 1e-5)
 
 
-def test_steps_match_the_cpus_and_neither_wait_for_the_card_nor_upload(monkeypatch):
-    (_, views, rates), used = seeded(), set()
-
-    class Watch(TorchDispatchMode):
-        def __torch_dispatch__(self, function, types, arguments=(), options=None):
-            used.add(function.__name__.split(".")[0])
-            return function(*arguments, **options or {})
-
-    def watched(self, step):
-        def replay():
-            with Watch():
-                step()
-
-        return replay
-
-    monkeypatch.setattr(steps.GpuSteps, "_recorded", watched)
-    assert_same_training(fresh, [views[1]] * 2, rates)
-    assert "index_select" in used and not used & {"_local_scalar_dense", "nonzero", "masked_select", "lift_fresh"}
+def test_steps_match_the_cpus():
+    assert_same_training(fresh, *seeded()[1:])
 
 
 def test_shadow_maps_match_the_cpus(monkeypatch):
