@@ -36,7 +36,7 @@ def shaken(table):
 
 
 def moving_run():
-    """What makes a trainer with motion's links, the views to step on, and rates. A wall hides the farthest Gaussians."""
+    """What makes a trainer with motion's links, the views to step on, and rates. A wall hides the far Gaussians."""
     capture, priors = small_capture()
     photos, random = capture.photos, np.random.default_rng(0)
     table, gains = shaken(Seeder(photos, priors, np.zeros((2, 3))).seed()), np.float32([[1.1, 1, 0.9], [0.9, 1, 1.1]])
