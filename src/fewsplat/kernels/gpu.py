@@ -89,6 +89,19 @@ class _Globals(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.expr:
         return self._replace(node, node.id, self._lookup(node))
 
+    def visit_Assign(self, node: ast.Assign) -> list[ast.stmt]:
+        """Triton 3.6 unpacks only one level of a tuple in a statement."""
+        self.generic_visit(node)
+        statements: list[Any] = [node]
+        for statement in statements:
+            targets = getattr(statement.targets[0], "elts", [])
+            for index, target in enumerate(targets):
+                if isinstance(target, ast.Tuple):
+                    name = f"_part_{target.lineno}_{target.col_offset}"
+                    targets[index] = ast.Name(name, ast.Store())
+                    statements.append(ast.Assign([target], ast.Name(name, ast.Load()), lineno=node.lineno))
+        return statements
+
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
         assert node.value
         return ast.Assign([node.target], self.visit(node.value), lineno=node.lineno)
@@ -111,7 +124,8 @@ def _copy(function: Any) -> Any:
     tree = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
     assert isinstance(tree, ast.FunctionDef)
     tree.decorator_list, tree.returns, names = [], None, _Globals(function)
-    tree.body, tree.args.defaults = (list(map(names.visit, part)) for part in (tree.body, tree.args.defaults))
+    tree.body = names.visit(ast.Module(tree.body, [])).body
+    tree.args.defaults = list(map(names.visit, tree.args.defaults))
     for argument in tree.args.args:
         fixed = argument.annotation and ast.unparse(argument.annotation) == "Constant"
         argument.annotation = ast.parse("tl.constexpr", mode="eval").body if fixed else None
