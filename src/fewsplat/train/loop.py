@@ -74,6 +74,7 @@ def train(
 
     def restructure() -> None:
         if is_dense:
+            dense.trim(trainer.table, sources)
             dense.restructure(trainer.table, settings.prune)
         else:
             restructure_still(trainer, views, seeder, settings)
@@ -83,6 +84,8 @@ def train(
     optimise(trainer, views, restructure, schedule, settings, checkpoint, lambda: watch and watch(scene))
     if settings.prune:
         structure.prune(trainer.table)
+    if is_dense:
+        dense.trim(trainer.table, sources)
     behind = backdrop(sources, priors, exposure.parameters.values + shown) if settings.backdrop else Table()
     if behind.count:
         trainer.table.append(behind.all_rows())
