@@ -27,7 +27,6 @@ from fewsplat.train.view import View
 from fewsplat.train.workspace import Workspace
 
 CHECKPOINT_SECONDS = 20.0
-QUICKLY_SAVED = 300_000  # Gaussians. More are saved less often, so that saving stays a small share of the time
 DEPTH_WEIGHT = 0.05
 EXPOSURE_RATE = 2e-3
 GROWTH = 0.1  # the share of the Gaussians that a round splits
@@ -124,7 +123,7 @@ def optimise(
         stepped()
         if checkpoint and time.monotonic() >= due:
             save_checkpoint(checkpoint, trainer)
-            due = time.monotonic() + CHECKPOINT_SECONDS * max(1, trainer.table.count / QUICKLY_SAVED)
+            due = time.monotonic() + CHECKPOINT_SECONDS
     trainer.settle()
 
 
