@@ -15,7 +15,7 @@ import raycast_motion as moving
 from PIL import Image
 
 import fewsplat
-from fewsplat.depth.stereo import groups
+from fewsplat.depth.stereo import groups, patchmatch
 from fewsplat.pipeline import batch, fit
 from fewsplat.runtime import kept
 
@@ -67,16 +67,18 @@ def test_cameras_and_depth_that_are_cut_short_again_and_again_do_no_job_twice(tm
     def dying(path, value):
         write(path, value)
         written.append(path.name)
-        if len(written) % 9 == 0:
+        if len(written) % 14 == 0:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(kept, "UNKEPT_SECONDS", 0)
     monkeypatch.setattr(kept, "write_record", dying)
+    monkeypatch.setattr(patchmatch, "RUN_PIXELS", 70_000)
     while not (tmp_path / "out/report.json").exists():
         with suppress(KeyboardInterrupt):
             fit_to(tmp_path / "out")
         assert len(set(written)) == len(written)
     assert min(sum(name.startswith(stage) for name in written) for stage in ("cameras", "depth")) > 15
+    assert sum(name.split("-")[2:4] == ["0", "0"] for name in written if name.startswith("depth")) > 4  # coarsest level
     assert scene_bytes(tmp_path / "out") == scene_bytes(tmp_path / "unbroken")
     assert not list((tmp_path / "out/.fewsplat").glob("*-*"))
 

@@ -10,7 +10,7 @@ import numpy as np
 from fewsplat.capture.photo import Photo
 from fewsplat.depth.fill.complete import fill
 from fewsplat.depth.prior import PROPOSED, VERIFIED, DepthPrior
-from fewsplat.depth.stereo.groups import in_groups
+from fewsplat.depth.stereo.groups import by_view, in_groups
 from fewsplat.depth.stereo.level import SUPPORT, Level
 from fewsplat.depth.stereo.patchmatch import Effort, match
 from fewsplat.depth.stereo.plan import Plan, Search
@@ -103,8 +103,8 @@ def _matched(effort: Effort, state: Mapping[str, Any], level: Level, searches: S
 
 
 def _checked(level: Level, searches: Sequence[Search]) -> list[tuple[Array, Array]]:
-    return list(threaded(partial(verify, level), searches))
+    return by_view(partial(verify, level), searches)
 
 
 def _filled(rounds: int, level: Level, searches: Sequence[Search], coarse: list[Any], keys: list[int]) -> list[Array]:
-    return list(threaded(partial(fill, level), searches, coarse, [rounds] * len(keys), keys))
+    return by_view(partial(fill, level), searches, coarse, [rounds] * len(keys), keys)

@@ -38,11 +38,13 @@ class _Stage:
 _stage: ContextVar[_Stage | None] = ContextVar("stage", default=None)
 
 
-def kept(work: Callable[[Sequence[A]], Iterator[B]], jobs: Sequence[A], *kinds: type) -> Iterator[B]:
+def kept(
+    work: Callable[[Sequence[A]], Iterator[B]], jobs: Sequence[A], *kinds: type, in_parts: bool = False
+) -> Iterator[B]:
     """`work(jobs)`, which gives a result for each job in turn, without doing again what a killed run had finished.
 
     Results are `records`, of the dataclasses in `kinds`. A job may be skipped, so it must change nothing that later
-    results depend on. Within a job, `kept` keeps nothing.
+    results depend on. Within a job, `kept` keeps nothing, unless the job is `in_parts`: it is then a stage of its own.
     """
     if (stage := _stage.get()) is None:
         return work(jobs)
@@ -56,18 +58,20 @@ def kept(work: Callable[[Sequence[A]], Iterator[B]], jobs: Sequence[A], *kinds: 
             with suppress(InputError, FileNotFoundError):  # damaged, or cleared away by another run
                 return replayed(*read_record(file, kinds))
         earlier = len(stage.journal.warnings)
-        with _entered(None):
+        with _entered(_Stage(file.with_suffix(""), stage.journal) if in_parts else None):
             value = next(work([job]) if there else fresh)
         if time.monotonic() - stage.start >= UNKEPT_SECONDS:
             write_record(file, (value, stage.journal.warnings[earlier:]))
+            if in_parts:
+                _clear(file.parent, file.stem)
         return value
 
     return map(result, jobs, files, found)
 
 
-def once(work: Callable[[], B], *kinds: type) -> B:
+def once(work: Callable[[], B], *kinds: type, in_parts: bool = False) -> B:
     """`kept`, for a single job."""
-    return next(kept(lambda jobs: (work() for _ in jobs), [None], *kinds))
+    return next(kept(lambda jobs: (work() for _ in jobs), [None], *kinds, in_parts=in_parts))
 
 
 @contextmanager
@@ -77,6 +81,10 @@ def keeping(folder: Path, name: str, key: str, journal: Journal) -> Iterator[Non
         log.info("Going on with the %s of the last run", name)
     with _entered(_Stage(folder / f"{name}-{key}", journal)):
         yield
+    _clear(folder, name)
+
+
+def _clear(folder: Path, name: str) -> None:
     for file in folder.glob(f"{name}-*.safetensors"):
         file.unlink(missing_ok=True)
 

@@ -10,6 +10,7 @@ from fewsplat.depth.stereo.level import Level
 from fewsplat.depth.stereo.plan import SOURCE, Search
 from fewsplat.runtime.kept import kept, once
 from fewsplat.runtime.progress import track
+from fewsplat.runtime.threads import threaded
 from fewsplat.runtime.workers import spread
 
 T = TypeVar("T")
@@ -29,7 +30,7 @@ def in_groups(
     size = max(_FEWEST, PIXELS // max(search.width * search.height for search in searches))
     groups = np.array_split(np.arange(len(searches)), 1 if whole else -(-len(searches) // size))
     if len(groups) == 1:
-        return once(partial(work, level, searches, *values))
+        return once(partial(work, level, searches, *values), in_parts=True)
 
     def job(group: Sequence[int]) -> Job:
         return *_part(level, [searches[view] for view in group]), *([each[view] for view in group] for each in values)
@@ -37,10 +38,16 @@ def in_groups(
     def results(wanted: Sequence[Any]) -> Iterator[list[T]]:
         return spread(partial(_call, work), map(job, wanted))
 
-    return [item for items in track(kept(results, groups), "Stereo groups", len(groups)) for item in items]
+    done = track(kept(results, groups, in_parts=True), "Stereo groups", len(groups))
+    return [item for items in done for item in items]
 
 
-def _call(work: Callable[..., list[T]], job: Job) -> list[T]:
+def by_view(function: Callable[..., T], *arguments: Sequence[Any]) -> list[T]:
+    """`map` within a group, on threads. Each result is kept, since at a large size one view is seconds of work."""
+    return list(kept(partial(threaded, partial(_call, function)), list(zip(*arguments, strict=True))))
+
+
+def _call(work: Callable[..., T], job: Job) -> T:
     return work(*job)
 
 

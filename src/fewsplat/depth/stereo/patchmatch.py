@@ -1,6 +1,7 @@
 """PatchMatch: each pixel tries its neighbours' planes, other views' planes and random ones."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,12 @@ from fewsplat.depth.stereo import cpu
 from fewsplat.depth.stereo.level import Level
 from fewsplat.depth.stereo.plan import Search
 from fewsplat.depth.stereo.trials import BORROW, DRAW, NEIGHBOUR, NUDGE, Energy, Sweep
+from fewsplat.geometry.arrays import Array
 from fewsplat.kernels.device import current
+from fewsplat.runtime.kept import once
 from fewsplat.runtime.progress import track
 
+RUN_PIXELS = 2_000_000  # swept between two saves: a few seconds' work
 _OFFSETS = (((-1, 0), (3, 0), (-5, -2), (2, 4)), ((1, 0), (-3, 0), (7, -2), (-2, 8)))
 
 
@@ -39,5 +43,15 @@ def match(level: Level, searches: Sequence[Search], effort: Effort, rng: np.rand
         gpu.sweep_all(level, sweeps)
     else:
         label = f"Stereo at {max(max(search.width, search.height) for search in searches)} px"
-        for sweep in track(sweeps, label, len(sweeps)):
-            cpu.sweep(level, sweep)
+        count = max(1, RUN_PIXELS // level.colours[0].size)
+        runs = [sweeps[first : first + count] for first in range(0, len(sweeps), count)]
+        for run in track(runs, label, len(runs)):
+            for view, planes in once(partial(_swept, level, run)).items():
+                level.planes[view] = planes
+
+
+def _swept(level: Level, sweeps: Sequence[Sweep]) -> dict[int, Array]:
+    """The planes that the sweeps changed, by view."""
+    for sweep in sweeps:
+        cpu.sweep(level, sweep)
+    return {sweep.search.photo: level.planes[sweep.search.photo] for sweep in sweeps}
