@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 import raycast
+from PIL import Image
 
 from fewsplat.capture.load import list_views
 
@@ -103,10 +104,12 @@ def test_a_folder_for_each_camera_is_refused(tmp_path, views, check):
     check.stops(tmp_path / "rig", r"several folders of photos \(cam0, cam1\)")
 
 
-def test_too_many_photos_are_refused_before_any_is_decoded(tmp_path, check):
-    for number in range(301):
-        (tmp_path / f"{number}.jpg").touch()
-    check.stops(tmp_path, "301 photos and the limit is 300")
+def test_too_many_photos_are_thinned_evenly_and_the_others_never_decoded(tmp_path, load, caplog):
+    for number in range(599):
+        path = tmp_path / f"{number}.bmp"
+        path.touch() if number % 2 else Image.new("L", (16, 16)).save(path)
+    assert names(load(tmp_path)) == [f"{number}.bmp" for number in range(0, 599, 2)]
+    assert "Using 300 of the 599 photos" in caplog.text
 
 
 def test_a_video_or_a_colmap_mask_among_photos_is_not_one_of_them(scene, load, caplog):

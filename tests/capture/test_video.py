@@ -154,3 +154,32 @@ def test_other_containers_with_subsampled_colour_keep_their_brightness(tmp_path,
         container.mux(stream.encode())
     error = np.array([photo.pixels for photo in load(tmp_path / name).photos], float) - pictures
     assert abs(error.mean()) < 0.5 and np.abs(error).mean() < 4
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("a.mp4", "libx264", {"x264-params": "open-gop=1:scenecut=0:b-adapt=0"}),
+        ("a.mp4", "libx264", {"x264-params": "intra-refresh=1"}),
+        ("a.mov", "libx265", {"x265-params": "log-level=none:pools=none"}),
+        ("a.mts", "libx264", {}),
+        ("a.webm", "libvpx", {"auto-alt-ref": "1", "lag-in-frames": "8"}),
+        ("a.avi", "libx264", {}),
+        ("a.avi", "mpeg4", {"bf": "2"}),
+    ],
+)
+def test_far_frames_are_the_same_as_when_every_frame_is_decoded(tmp_path, name, codec, options):
+    with av.open(tmp_path / name, "w") as container:
+        stream = container.add_stream(codec, rate=25, width=64, height=48, options={"g": "12"} | options)
+        for picture in pan(range(130)):
+            container.mux(
+                stream.encode(av.VideoFrame.from_ndarray(picture[:48, :64].copy()).reformat(format="yuv420p"))
+            )
+        container.mux(stream.encode())
+
+    def read(indices):
+        return [p.pixels for p in video.read_frames(tmp_path / name, list(map(video.frame_name, indices)), 64, False)]
+
+    every = np.array(read(range(130)))
+    for indices in [2, 47, 48, 95, 129], [49, 50, 120], [71]:
+        np.testing.assert_array_equal(read(indices), every[indices])

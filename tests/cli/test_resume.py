@@ -15,9 +15,15 @@ import raycast_motion as moving
 from PIL import Image
 
 import fewsplat
+from fewsplat.capture import video
+from fewsplat.capture.load import load_capture
+from fewsplat.capture.settings import CaptureSettings
 from fewsplat.depth.stereo import groups, patchmatch
 from fewsplat.pipeline import batch, fit
+from fewsplat.pipeline.stages import Stages
 from fewsplat.runtime import kept
+from fewsplat.runtime.journal import Journal
+from fewsplat.scene.flight import write_video
 
 VIEWS = "--views", "0", "2", "4"
 DIE = """
@@ -83,6 +89,34 @@ def test_cameras_and_depth_that_are_cut_short_again_and_again_do_no_job_twice(tm
     assert not list((tmp_path / "out/.fewsplat").glob("*-*"))
 
 
+def test_a_video_that_is_cut_short_again_and_again_is_decoded_once(tmp_path, monkeypatch):
+    wide, path = raycast.views(1, 640, 200)[0].pixels, tmp_path / "a.mp4"
+    write_video(path, (wide[40:160, x : x + 160].copy() for x in range(0, 400, 2)))
+    unbroken, written, write = load_capture(path, CaptureSettings()).photos, [], kept.write_record
+
+    def dying(path, value):
+        write(path, value)
+        written.append(path.name)
+        if len(written) % 3 == 0:
+            raise KeyboardInterrupt
+
+    def photos():
+        with Journal() as journal:
+            return load_capture(path, CaptureSettings(), Stages(tmp_path, (), journal, slow_only=True).run).photos
+
+    monkeypatch.setattr(kept, "UNKEPT_SECONDS", 0)
+    monkeypatch.setattr(kept, "write_record", dying)
+    monkeypatch.setattr(video, "STRETCH", 25)
+    for _ in range(30):
+        with suppress(KeyboardInterrupt):
+            if photos():
+                break
+    assert len(set(written)) == len(written) == 8 + len(unbroken)
+    monkeypatch.setattr(video, "opened", None)
+    for ours, theirs in zip(photos(), unbroken, strict=True):
+        assert (ours.name, ours.device) == (theirs.name, theirs.device) and (ours.pixels == theirs.pixels).all()
+
+
 def test_a_batch_outlives_a_bad_scene_and_goes_on_after_the_last_finished_one(clean, refused, tmp_path, monkeypatch):
     def third_dies(source, *arguments, **options):
         begun.append(source.name)
@@ -102,13 +136,14 @@ def test_a_batch_outlives_a_bad_scene_and_goes_on_after_the_last_finished_one(cl
     assert "one scene" in refused(*command, "--masks", tmp_path)
 
 
-def test_stages_are_reused_only_while_their_inputs_stay_the_same(clean, run, tmp_path):
+def test_stages_are_reused_only_while_their_inputs_stay_the_same(clean, run, tmp_path, monkeypatch):
+    monkeypatch.setattr(kept, "UNKEPT_SECONDS", 0)
     folder, out = shutil.copytree(clean[0], tmp_path / "input"), tmp_path / "out"
     command = "fit", folder, "-o", out, *VIEWS, "--unposed", "--steps"
     run(*command, "6")
     first = scene_bytes(out)
-    assert run(*command, "3").count("Reusing") == 2
-    assert run(*command, "6").count("Reusing") == 2 and scene_bytes(out) == first
+    assert run(*command, "3").count("Reusing") == 3
+    assert run(*command, "6").count("Reusing") == 3 and scene_bytes(out) == first
     assert "Reusing" not in run(*command, "3", "--size", "150")
     Image.fromarray(np.asarray(Image.open(folder / "images/2.png")) // 2).save(folder / "images/2.png")
     assert "Reusing" not in run(*command, "3", "--size", "150")

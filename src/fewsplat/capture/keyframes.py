@@ -1,6 +1,7 @@
 """Choosing a video's frames: evenly spread in how far the view has changed, and each the sharpest nearby."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -16,9 +17,19 @@ _PARALLAX_WEIGHT = 3  # only parallax measures depth, so it counts for more than
 _ENDS = 0.04  # the first and last frames chosen lie within this share of the clip from its ends
 
 
-def choose(frames: Iterable[tuple[float, Array]]) -> list[int]:
-    """Positions in a sequence of (time, small grey picture), of which only one is kept at a time."""
-    times, sharpness, travel = _measure(frames)
+@dataclass(frozen=True, eq=False)
+class Trail:
+    """What `measure` knows after a frame."""
+
+    picture: Array | None = None
+    points: Array = field(default_factory=lambda: np.empty((0, 2), np.float32))  # (N, 2) corners in it
+    anchor: Array = field(default_factory=lambda: np.empty((0, 2), np.float32))  # the same in the anchor frame
+    travelled: float = 0.0  # up to the anchor frame
+
+
+def choose(rows: Array) -> list[int]:
+    """Positions among the rows of `measure`."""
+    times, sharpness, travel = rows[:, 0], rows[:, 1], np.maximum.accumulate(rows[:, 2])
     count = int(np.clip(travel[-1] / _SPACING + 1, FEWEST, MOST))
     count = max(2, min(count, int(travel[-1] / _LEAST) + 1))
     if len(times) <= count:
@@ -35,12 +46,9 @@ def choose(frames: Iterable[tuple[float, Array]]) -> list[int]:
     return sorted(chosen)
 
 
-def _measure(frames: Iterable[tuple[float, Array]]) -> tuple[Array, Array, Array]:
-    """Each frame's time, sharpness, and change of view since the first."""
-    rows, travelled = [], 0.0
-    previous = None
-    points: Array = np.empty((0, 2), np.float32)
-    anchor = points
+def measure(frames: Iterable[tuple[float, Array]], trail: Trail) -> tuple[Array, Trail]:
+    """For the (time, small grey picture) that follow `trail`: (N, 3) time, sharpness and change of view in all."""
+    rows, previous, points, anchor, travelled = [], trail.picture, trail.points, trail.anchor, trail.travelled
     for time, grey in frames:
         change = 0.0
         if previous is not None and len(points):
@@ -53,8 +61,7 @@ def _measure(frames: Iterable[tuple[float, Array]]) -> tuple[Array, Array, Array
             corners = cv2.goodFeaturesToTrack(grey, 150, 0.01, max(grey.shape) / 40)
             anchor = points = corners[:, 0] if corners is not None and len(corners) >= 8 else points[:0]
         previous = grey
-    times, sharpness, travel = np.array(rows).T
-    return times, sharpness, np.maximum.accumulate(travel)
+    return np.reshape(rows, (-1, 3)), Trail(previous, points, anchor, travelled)
 
 
 def _change(before: Array, after: Array) -> float:

@@ -1,20 +1,26 @@
 """An input folder or video to a Capture."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from fewsplat.capture import video
 from fewsplat.capture.colmap_files import read_points
 from fewsplat.capture.decode import MIN_SIDE, read_photo
 from fewsplat.capture.folder import Finder, child, listed, meant_by, natural, require_distinct_stems
 from fewsplat.capture.masks import find_masks, with_mask
-from fewsplat.capture.photo import Capture, Photo, stem
+from fewsplat.capture.photo import Capture, Distortion, Photo, Source, stem
 from fewsplat.capture.place import place
 from fewsplat.capture.settings import CaptureSettings
 from fewsplat.capture.survey import Survey, survey
+from fewsplat.geometry.camera import Camera
 from fewsplat.runtime.errors import InputError
+from fewsplat.runtime.kept import kept
 from fewsplat.runtime.progress import track
 from fewsplat.runtime.threads import threaded
 
@@ -22,21 +28,28 @@ log = logging.getLogger(__name__)
 
 MAX_PHOTOS = 300
 _NOTABLY_LARGE = 24_000_000
+_PARTS = Photo, Source, Camera, Distortion
+
+Run = Callable[[str, Sequence[object], Callable[[], Any], Sequence[type]], Any]
+"""Runs a slow step, or recalls its result. It is given a name, all that the step reads, the step, and its `kinds`."""
 
 
-def load_capture(path: Path, settings: CaptureSettings) -> Capture:
+def _afresh(name: str, inputs: Sequence[object], step: Callable[[], Any], kinds: Sequence[type]) -> Any:
+    return step()
+
+
+def load_capture(path: Path, settings: CaptureSettings, run: Run = _afresh) -> Capture:
     """The chosen photos at working size, in natural order, with their cameras if the input has any."""
     root = Path(path)
     if settings.size < MIN_SIDE:
         raise InputError(f"--size {settings.size} is too small; give at least {MIN_SIDE}")
     with _accessing(root):
         found = survey(root, settings.unposed)
-        names = _names(root, found, settings.views)
+        names = _thinned(_names(root, found, settings.views, run), root)
         require_distinct_stems(names, root)
-        if len(names) > MAX_PHOTOS:
-            raise InputError(f"{root} has {len(names)} photos and the limit is {MAX_PHOTOS}; choose some with --views")
         masks = _mask_files(root, found, names, settings.masks)
-    photos = _unmasked(_read(found, names, masks, settings.size), root)
+    inputs = [settings.size, *(part for n in names for part in (n, found.video or found.photos[n], masks.get(n)))]
+    photos = _unmasked(run("photos", inputs, partial(_read, found, names, masks, settings.size), _PARTS), root)
     if found.camera_file is None:
         return Capture(tuple(photos), posed=False)
     has_points = not settings.views and found.camera_file.stem.lower() == "images"
@@ -45,7 +58,7 @@ def load_capture(path: Path, settings: CaptureSettings) -> Capture:
 
 
 def list_views(path: Path, unposed: bool = False) -> list[str]:
-    """The stems that `load_capture` takes when no views are named."""
+    """The stems that `load_capture` chooses from when no views are named."""
     with _accessing(Path(path)):
         found = survey(Path(path), unposed)
         return [stem(name) for name in sorted(_available(found), key=natural)]
@@ -61,19 +74,19 @@ def _accessing(root: Path) -> Iterator[None]:
         ) from error
 
 
-def _available(found: Survey) -> list[str]:
+def _available(found: Survey, run: Run = _afresh) -> list[str]:
     if found.camera_file is None and found.video:
-        return [video.frame_name(index) for index in video.choose_frames(found.video)]
+        return list(map(video.frame_name, run("frames", [found.video], partial(video.choose_frames, found.video), ())))
     return list(found.cameras if found.camera_file else found.photos)
 
 
-def _names(root: Path, found: Survey, views: tuple[str, ...]) -> list[str]:
+def _names(root: Path, found: Survey, views: tuple[str, ...], run: Run) -> list[str]:
     if not views:
         if found.absent:
             log.warning("Left out %s: named in %s, but not found", listed(found.absent), found.camera_file)
         if found.camera_file and (extra := [name for name in found.photos if name not in found.cameras]):
             log.warning("Left out %s: no camera in %s", listed(extra), found.camera_file)
-        return sorted(_available(found), key=natural)
+        return sorted(_available(found, run), key=natural)
     if found.video and not found.camera_file:
         return [video.frame_name(index) for index in sorted({video.frame_index(v, found.video) for v in views})]
     names = set()
@@ -86,6 +99,16 @@ def _names(root: Path, found: Survey, views: tuple[str, ...]) -> list[str]:
             )
         names.update(usable)
     return sorted(names, key=natural)
+
+
+def _thinned(names: list[str], root: Path) -> list[str]:
+    """Photos are named in the order of shooting, so an even share of them still goes all the way round."""
+    if len(names) <= MAX_PHOTOS:
+        return names
+    log.warning(
+        "Using %d of the %d photos of %s, evenly spaced by name; --views chooses others", MAX_PHOTOS, len(names), root
+    )
+    return [names[i] for i in np.linspace(0, len(names) - 1, MAX_PHOTOS).round().astype(int)]
 
 
 def _mask_files(root: Path, found: Survey, names: list[str], folder: Path | None) -> dict[str, Path]:
@@ -107,13 +130,13 @@ def _mask_files(root: Path, found: Survey, names: list[str], folder: Path | None
 
 def _read(found: Survey, names: list[str], masks: dict[str, Path], size: int) -> list[Photo]:
     if found.video:
-        frames = video.read_frames(found.video, names, size)
+        frames = kept(partial(video.read_frames, found.video, cap=size), names, *_PARTS)
         return [with_mask(photo, masks.get(photo.name)) for photo in track(frames, "Reading frames", len(names))]
 
     def read(name: str) -> Photo:
         return with_mask(read_photo(found.photos[name], name, size), masks.get(name))
 
-    photos = list(track(threaded(read, names, most=8), "Reading photos", len(names)))
+    photos = list(track(kept(partial(threaded, read, most=8), names, *_PARTS), "Reading photos", len(names)))
     if large := [p.name for p in photos if p.source and p.source.size[0] * p.source.size[1] > _NOTABLY_LARGE]:
         log.warning("Resized %s to a long side of at most %d pixels; --size sets it", listed(large), size)
     return photos

@@ -1,9 +1,11 @@
-"""A video as photos. It is decoded twice, to choose frames and to read them, and is never held whole."""
+"""A video as photos. It is never held whole, and what lies far from the wanted frames is not decoded."""
 
 import logging
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice, starmap
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +18,16 @@ from fewsplat.capture.decode import fitted, guessed_camera
 from fewsplat.capture.photo import Photo, Source
 from fewsplat.geometry.arrays import Array
 from fewsplat.runtime.errors import InputError
+from fewsplat.runtime.kept import kept
 from fewsplat.runtime.progress import track
 
 log = logging.getLogger(__name__)
 
 MAX_FRAMES = 36_000
+STRETCH = 120  # frames that are measured between two saves
 _THUMBNAIL = 480
+_FAR = 32  # frames. No codec reorders this many, and skipping fewer gains nothing
+_CHECKED = 4  # frames whose times must be in step with their count before any is skipped
 
 
 def frame_name(index: int) -> str:
@@ -36,33 +42,39 @@ def frame_index(name: str, path: Path) -> int:
 
 def choose_frames(path: Path) -> list[int]:
     """The indices of sharp frames that span the clip."""
-    count = len(frame_times(path))
+    count, trail = len(frame_times(path)), keyframes.Trail()
+    with opened(path) as stream:
+        size = fitted((stream.width, stream.height), _THUMBNAIL)
 
-    def thumbnails() -> Iterator[tuple[float, Array]]:
-        size = None
-        for index, frame in enumerate(track(_frames(path), "Choosing frames", count)):
-            size = size or fitted((frame.width, frame.height), _THUMBNAIL)
-            small = frame.reformat(*size, "gray", interpolation="AREA").to_ndarray()
-            yield index if frame.time is None else frame.time, np.ascontiguousarray(small)
+    def thumbnail(index: int, frame: Any) -> tuple[float, Array]:
+        small = frame.reformat(*size, "gray", interpolation="AREA").to_ndarray()
+        return index if frame.time is None else frame.time, np.ascontiguousarray(small)
 
-    chosen = keyframes.choose(thumbnails())
+    def measured(stretches: Sequence[range]) -> Iterator[tuple[Array, keyframes.Trail]]:
+        frames = _frames(path, [index for stretch in stretches for index in stretch])
+        for stretch in stretches:  # each goes on from the `trail` of the one before, whether that was kept or not
+            yield keyframes.measure(starmap(thumbnail, islice(frames, len(stretch))), trail)
+
+    rows, stretches = [], [range(count)[first : first + STRETCH] for first in range(0, count, STRETCH)]
+    for result in track(kept(measured, stretches, keyframes.Trail), "Choosing frames", len(stretches)):
+        more, trail = result
+        rows.append(more)
+    chosen = keyframes.choose(np.concatenate(rows))
     if len(chosen) < count:
         log.warning("Using %d of the %d frames of %s", len(chosen), count, path)
     return chosen
 
 
-def read_frames(path: Path, names: list[str], cap: int, detail: bool = True) -> Iterator[Photo]:
+def read_frames(path: Path, names: Sequence[str], cap: int, detail: bool = True) -> Iterator[Photo]:
     """The named frames, upright and in sRGB, in order of time. `detail` is kept for matching."""
     wanted = {frame_index(name, path): name for name in names}
     with opened(path) as stream:
         pixel_aspect = float(stream.sample_aspect_ratio or 1)
-    index = -1
-    for index, frame in enumerate(_frames(path)):
-        if index in wanted:
-            yield _photo(frame, wanted.pop(index), cap, pixel_aspect, detail)
-        if not wanted:
-            return
-    raise InputError(f"{path} has no {wanted[min(wanted)]}; its last frame is {frame_name(index)}")
+    for index, frame in _frames(path, sorted(wanted)):
+        yield _photo(frame, wanted.pop(index), cap, pixel_aspect, detail)
+    if wanted:
+        last = len(frame_times(path)) - 1
+        raise InputError(f"{path} has no {wanted[min(wanted)]}; its last frame is {frame_name(last)}")
 
 
 @contextmanager
@@ -110,14 +122,52 @@ def frame_times(path: Path) -> Array:
         return np.sort(stamps) * float(stream.time_base)
 
 
-def _frames(path: Path) -> Iterator[Any]:
+def _frames(path: Path, indices: Sequence[int], skipping: bool = True) -> Iterator[tuple[int, Any]]:
+    """The frames at ascending `indices`, as far as the clip has them.
+
+    Packets are read in order, since a seek is exact in only some containers. Those before the keyframe that leads to
+    the next wanted frame are skipped, and from there a frame is known by its time.
+    """
+    skipping &= np.diff(indices, prepend=0).max(initial=0) > _FAR
+    places, entries = _landmarks(path, indices[-1]) if skipping else ({}, [])
+    left, index, entered, behind, jumped = deque(indices), -1, -np.inf, False, False
     with opened(path) as stream:
         stream.thread_type = "AUTO"
-        frame = None
-        for frame in stream.container.decode(stream):
-            yield frame
-        if frame is None:
-            raise _damaged(path, "no frame decodes")
+        for packet in stream.container.demux(stream) if left else ():
+            if packet.is_keyframe and packet.pts is not None:
+                entered = packet.pts
+            if skipping and index >= _CHECKED and packet.size and entered < entries[min(left[0], len(entries) - 1)]:
+                behind = jumped = True
+                continue
+            if behind:
+                stream.codec_context.flush_buffers()
+                behind = False
+            for frame in packet.decode():
+                index = places.get(frame.pts, index + 1) if jumped else index + 1
+                skipping &= places.get(frame.pts) == index
+                if index > left[0]:  # the keyframe was not enough to decode it
+                    yield from _frames(path, left, skipping=False)
+                    return
+                if index == left[0]:
+                    yield left.popleft(), frame
+                if not left:
+                    return
+    if jumped:
+        yield from _frames(path, left, skipping=False)
+    elif left and index < 0:
+        raise _damaged(path, "no frame decodes")
+
+
+def _landmarks(path: Path, last: int) -> tuple[dict[int, int], list[float]]:
+    """Up to frame `last`: the index of each timestamp, and for each index the timestamp of its keyframe."""
+    with opened(path) as stream:
+        packets = (packet for packet in stream.container.demux(stream) if packet.size)
+        marks = [(p.pts, p.is_keyframe, p.is_discard) for p in islice(packets, 2 * last + _FAR)]
+    if any(stamp is None for stamp, *_ in marks):
+        return {}, []
+    stamps, keys = sorted(s for s, _, hidden in marks if not hidden), sorted(s for s, key, _ in marks if key)
+    entries = np.array([-np.inf, *keys])[np.searchsorted(keys, stamps, "right")].tolist()
+    return {stamp: index for index, stamp in enumerate(stamps)}, entries
 
 
 def _photo(frame: Any, name: str, cap: int, pixel_aspect: float, detail: bool) -> Photo:

@@ -64,7 +64,8 @@ def find_geometry(
     """
     with journal.stage("capture"):
         recording = open_recording(source, options) if find_feeds(source) else None
-        capture = recording.first_frames if recording else load_capture(source, options)
+        decoding = Stages(state, (), journal, slow_only=True)
+        capture = recording.first_frames if recording else load_capture(source, options, decoding.run)
         readings = {} if recording else read_readings(source, capture, options)
     with journal.stage("depth"):
         mono = open_source(None if options.mono is None else str(options.mono), capture.photos)

@@ -20,7 +20,7 @@ from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
 from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.journal import Journal, replayed
-from fewsplat.runtime.kept import keeping
+from fewsplat.runtime.kept import any_kept, keeping
 from fewsplat.runtime.records import read_record, write_record
 
 log = logging.getLogger(__name__)
@@ -77,6 +77,7 @@ class Stages:
     folder: Path | None
     settings: Sequence[object]  # what any stage may depend on
     journal: Journal
+    slow_only: bool = False  # whether a stage that was too quick to keep any job is left to run again
 
     def run(self, name: str, inputs: Iterable[object], stage: Callable[[], T], kinds: Iterable[type] = ()) -> T:
         """What `stage` gives, which is a record of `kinds`: from the last run, if that had the same `inputs`."""
@@ -90,7 +91,8 @@ class Stages:
         earlier = len(self.journal.warnings)
         with keeping(self.folder, name, key, self.journal):
             result = stage()
-            write_record(file, (key, result, self.journal.warnings[earlier:]))
+            if not self.slow_only or any_kept(self.folder, name, key):
+                write_record(file, (key, result, self.journal.warnings[earlier:]))
         return result
 
     def on_capture(self, name: str, capture: Capture, stage: Callable[[], Result]) -> Result:

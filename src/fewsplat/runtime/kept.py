@@ -77,11 +77,15 @@ def once(work: Callable[[], B], *kinds: type, in_parts: bool = False) -> B:
 @contextmanager
 def keeping(folder: Path, name: str, key: str, journal: Journal) -> Iterator[None]:
     """Run a stage whose `key` changes with its inputs. Its jobs are kept in `folder` until it has finished."""
-    if any(folder.glob(f"{name}-{key}-*")):
+    if any_kept(folder, name, key):
         log.info("Going on with the %s of the last run", name)
     with _entered(_Stage(folder / f"{name}-{key}", journal)):
         yield
     _clear(folder, name)
+
+
+def any_kept(folder: Path, name: str, key: str) -> bool:
+    return any(folder.glob(f"{name}-{key}-*"))
 
 
 def _clear(folder: Path, name: str) -> None:

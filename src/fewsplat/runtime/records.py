@@ -1,4 +1,4 @@
-"""Plain data in one safetensors file: arrays, numbers, text, None, and lists, tuples, dicts and dataclasses of them."""
+"""Plain data in one safetensors file: arrays, numbers, text, paths, None, and containers and dataclasses of them."""
 
 from collections.abc import Iterable
 from dataclasses import fields, is_dataclass
@@ -24,6 +24,8 @@ def write_record(path: Path, value: Any) -> None:
             return [type(part).__name__, *(described(getattr(part, field.name)) for field in fields(part))]
         if type(part) in (list, tuple, dict):
             return [type(part).__name__, *map(described, part.items() if isinstance(part, dict) else part)]
+        if isinstance(part, Path):
+            return ["path", str(part)]
         if part is None or isinstance(part, int | float | str):
             return part
         raise TypeError(f"A {type(part).__name__} is not plain data")
@@ -42,6 +44,8 @@ def read_record(path: Path, kinds: Iterable[type] = ()) -> Any:
                 return arrays[name].reshape(shape)
             case ["number", name]:
                 return arrays[name][0]
+            case ["path", text]:
+                return Path(text)
             case ["list" | "tuple" | "dict" as kind, *items]:
                 return {"list": list, "tuple": tuple, "dict": dict}[kind](map(built, items))
             case [kind, *items]:
