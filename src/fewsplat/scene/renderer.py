@@ -1,5 +1,6 @@
 """Pictures of Gaussians."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import cv2
@@ -14,6 +15,8 @@ from fewsplat.raster.cpu.shade import shade
 from fewsplat.raster.inputs import Frustum, Splats, as_column
 from fewsplat.scene.gaussians import Gaussians
 
+_SMALLER = 1.1  # from this ratio of sizes, shrinking gains more than its blur costs
+
 
 @dataclass(frozen=True, eq=False)
 class Render:
@@ -25,6 +28,23 @@ class Render:
     def pixels(self) -> Array:
         """The colour as uint8."""
         return cv2.convertScaleAbs(self.colour, alpha=255)
+
+
+def antialiased(draw: Callable[[Camera], Render], camera: Camera, fitted: Iterable[Camera]) -> Render:
+    """A picture smaller and coarser than every `fitted` camera's is drawn at their scale, and averaged down.
+
+    Footprints are widened by a share of a pixel, which training allows for. On larger pixels thin parts would swell.
+    """
+    side = max(camera.width, camera.height)
+    ratio = min((min(c.fx / camera.fx, max(c.width, c.height) / side) for c in fitted), default=1)
+    if ratio < _SMALLER:
+        return draw(camera)
+    large = draw(camera.resized(round(ratio * camera.width), round(ratio * camera.height)))
+    colour, depth, alpha = (
+        cv2.resize(plane, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
+        for plane in (large.colour, large.depth * large.alpha, large.alpha)
+    )
+    return Render(colour.clip(0, 1), depth / np.maximum(alpha, 1e-10), alpha.clip(0, 1))
 
 
 class Renderer:
@@ -40,7 +60,7 @@ class Renderer:
     def planes(self, camera: Camera) -> Array:
         """The rasteriser's own output, valid until the next call."""
         frustum, base, rest = Frustum(camera, self._near, np.inf), self._harmonics[:3], self._harmonics[3:]
-        inputs = self.splats.means, base, rest, len(rest) // 3, self._count, frustum.packed
+        inputs = self.splats.means, self.splats.scales, base, rest, len(rest) // 3, self._count, frustum.packed
         run(shade, chunks(self._count), *inputs, self.splats.features)
         return self.rasteriser.forward(self.splats, self._count, frustum)
 

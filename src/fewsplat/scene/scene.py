@@ -1,7 +1,7 @@
 """A fitted scene, and its file. The format is in docs/formats.md."""
 
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +17,7 @@ from fewsplat.scene.gaussians import Gaussians
 from fewsplat.scene.lighting.light import Component, Light, Lighting
 from fewsplat.scene.lighting.relight import Relighter
 from fewsplat.scene.motion import Motion
-from fewsplat.scene.renderer import Render, Renderer
+from fewsplat.scene.renderer import Render, Renderer, antialiased
 
 FORMAT_VERSION = 1
 SCENE_FILE = "scene.safetensors"
@@ -109,9 +109,9 @@ class Scene:
         self, camera: Camera, frame: float = 0, *, light: Light | str | None = None, component: Component | None = None
     ) -> Render:
         """Colour, depth and alpha from a camera in the scene's world. The last two need lighting."""
-        if self.lighting or light or component:
-            return self.at(frame).relighter(camera.rebased(self.origin), self.light(light), component)
-        return self.at(frame).renderer(camera.rebased(self.origin))
+        still, lit = self.at(frame), self.lighting or light or component
+        draw = partial(still.relighter, light=self.light(light), component=component) if lit else still.renderer
+        return antialiased(draw, camera.rebased(self.origin), (shot.camera for shot in self.shots))
 
     def export(self, path: str | Path, frame: float = 0) -> None:
         """Write the format that the end of the name stands for: see docs/exports.md."""

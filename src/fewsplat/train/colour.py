@@ -22,7 +22,7 @@ class PlainColour:
     def forward(self, table: Table, view: View, frustum: Frustum) -> Splats:
         self._colours = self._buffer("colours", 3, table.capacity)
         self._inputs = table.column("rest", 3 * self._bands), self._bands, table.count, frustum.packed
-        run(shade, chunks(table.count), table["means"], table["base"], *self._inputs, self._colours)
+        run(shade, chunks(table.count), table["means"], table["scales"], table["base"], *self._inputs, self._colours)
         return Splats(table["means"], table["quats"], table["scales"], table["opacities"], self._colours)
 
     def backward(self, table: Table, d_splats: Splats, seen: Array) -> tuple[dict[str, Array], Array]:

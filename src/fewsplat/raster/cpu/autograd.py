@@ -33,7 +33,7 @@ class _Shade(torch.autograd.Function):
         positions, both = _column(means), _column(coefficients)
         colours = zeros(positions.shape)
         context.inputs = positions, both[3:], coefficients.shape[1] - 1, len(means), view
-        run(kernels.shade, chunks(len(means)), positions, both[:3], *context.inputs[1:], colours)
+        run(kernels.shade, chunks(len(means)), positions, positions[:0], both[:3], *context.inputs[1:], colours)
         context.colours = colours
         context.save_for_backward(means, coefficients)
         return _rows(colours, means).clone()

@@ -12,6 +12,7 @@ from fewsplat.kernels.memory import load, pointer, stack, store
 from fewsplat.kernels.shuffles import totals, transpose
 from fewsplat.kernels.threads import jobs, thread_index
 from fewsplat.kernels.vectors import Vector
+from fewsplat.raster.cpu.cull import out_of_view
 from fewsplat.raster.cpu.layout import SQUARE, TILE, chunk_range, row, set_row, vector, was_seen
 from fewsplat.raster.footprint import HEAD, footprint, projected, projected_backward
 from fewsplat.raster.inputs import Splats
@@ -53,7 +54,8 @@ def project(
         for tile in range(tally[job].size):
             counts[tile] = 0
         for i in chunk_range(job, count):
-            if not bits(row(splats.opacities, 0, i) > _CLEAR):  # as a moving scene's are at other times
+            clear = not bits(row(splats.opacities, 0, i) > _CLEAR)  # as a moving scene's are at other times
+            if clear or (not activated and out_of_view(splats.means, splats.scales, i, view)):
                 seen[i // LANES] = 0
                 continue
             head, z, columns, rows, visible = footprint(_projected(splats, i, activated, view), view)

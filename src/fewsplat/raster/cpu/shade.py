@@ -11,12 +11,15 @@ import numpy as np
 from fewsplat.geometry.arrays import Array
 from fewsplat.kernels.compiler import inline, kernel
 from fewsplat.kernels.lanes import LANES, Lanes, floats, maximum, total
-from fewsplat.kernels.memory import load, stack, store
+from fewsplat.kernels.memory import load, prefetch, stack, store
 from fewsplat.kernels.threads import jobs
 from fewsplat.kernels.vectors import Vector, broadcast
+from fewsplat.raster.cpu.cull import out_of_view
 from fewsplat.raster.cpu.layout import SQUARE, chunk_range, row, set_row, vector
 from fewsplat.raster.harmonics import DC, harmonics, harmonics_backward, sight
 from fewsplat.raster.inputs import CENTRE
+
+_AHEAD = 4 * LANES
 
 
 @inline
@@ -30,12 +33,23 @@ def _direction(means: Array, i: int, view: Array, basis: Any) -> tuple[Vector, L
 
 @kernel
 def shade(
-    queue: Array, means: Array, base: Array, rest: Array, bands: int, count: int, view: Array, colours: Array
+    queue: Array,
+    means: Array,
+    log_scales: Array,  # with none, every Gaussian is coloured
+    base: Array,
+    rest: Array,
+    bands: int,
+    count: int,
+    view: Array,
+    colours: Array,
 ) -> None:
+    """Colours that depend on the view are left as they were for Gaussians out of view."""
     basis = stack(np.float32, SQUARE)
     for job in jobs(queue):
         for i in chunk_range(job, count):
             if bands:
+                if len(log_scales) and out_of_view(means, log_scales, i, view):
+                    continue
                 _direction(means, i, view, basis)
             for c in range(3):
                 colour = 0.5 + DC * row(base, c, i)
@@ -74,6 +88,9 @@ def shade_backward(
                 d_colour = (row(colours, c, i) > 0.0) * row(d_colours, c, i)
                 set_row(d_base, c, i, DC * d_colour)
                 for k in range(bands):
+                    ahead = (3 * k + c) * rest.shape[1] + i + _AHEAD  # too many rows for the processor to follow
+                    prefetch(rest, ahead)
+                    prefetch(d_rest, ahead)
                     used = d_colour != 0.0  # a Gaussian that was not drawn may hold NaN
                     set_row(d_rest, 3 * k + c, i, used * (d_colour * load(basis, k * LANES)))
                     store(sums, k * LANES, load(sums, k * LANES) + used * (d_colour * row(rest, 3 * k + c, i)))
