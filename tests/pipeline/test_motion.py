@@ -4,6 +4,7 @@ import copy
 import json
 import shutil
 import sys
+from contextlib import suppress
 
 import av
 import cv2
@@ -13,11 +14,16 @@ import raycast_motion as moving
 from PIL import Image
 
 import fewsplat
+from fewsplat.capture.rig import sync
+from fewsplat.capture.rig.recording import Track
 from fewsplat.depth.mono.maps import MonoMap
 from fewsplat.evaluate.metrics import psnr
 from fewsplat.evaluate.recording import Score
 from fewsplat.pipeline import geometry
 from fewsplat.pipeline.motion import with_motion
+from fewsplat.pipeline.options import FitOptions
+from fewsplat.runtime import kept
+from fewsplat.runtime.journal import Journal
 from fewsplat.train import loop
 from fewsplat.train.motion import blocks, monocular, segments
 from fewsplat.train.step import Trainer
@@ -186,6 +192,34 @@ def test_an_interrupted_fit_resumes_inside_its_segment(fitted, cut, tmp_path, mo
     assert "Resuming from frame 4" in caplog.text and "Resuming from step 5" in caplog.text
     assert len(measured) == len(resumed.motion.blocks[2].frames) // 2  # only the last segment's keyframes
     assert same_motion(resumed, cut[1]) and not list(tmp_path.rglob("checkpoint*"))
+
+
+def test_clocks_and_background_that_are_cut_short_again_and_again_decode_no_frame_twice(tmp_path, monkeypatch):
+    def found(state):
+        result = geometry.find_geometry(tmp_path / "in", FitOptions(mono="none"), Journal(), state)
+        return [*result.recording.times, *(photo.pixels for photo in result.capture.photos)]
+
+    def counted(self, indices, read=Track.read):
+        return (decoded.append(1) or photo for photo in read(self, indices))
+
+    def dying(path, value, write=kept.write_record):
+        write(path, value)
+        written.append(path)
+        if len(written) % 7 == 0:
+            raise KeyboardInterrupt
+
+    moving.write(tmp_path / "in", 24, 96, video=True, names=("cam0", "cam3"), times={"cam0": range(3, 24)})
+    monkeypatch.setattr(Track, "read", counted)
+    monkeypatch.setattr(sync, "_RUN", 4)
+    decoded, written, resumed = [], [], None
+    unbroken, once = found(None), len(decoded)
+    monkeypatch.setattr(kept, "UNKEPT_SECONDS", 0)
+    monkeypatch.setattr(kept, "write_record", dying)
+    while resumed is None:
+        with suppress(KeyboardInterrupt):
+            resumed = found(tmp_path)
+    assert len(written) > 70 and len(decoded) == 2 * once
+    assert resumed[0][0] == pytest.approx(3) and all(map(np.array_equal, resumed, unbroken))
 
 
 def test_flicker_counts_change_that_the_camera_did_not_see():

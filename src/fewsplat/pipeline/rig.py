@@ -17,9 +17,9 @@ from fewsplat.capture.rig.sync import synchronised
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
 from fewsplat.matching.epipolar import sampson
-from fewsplat.matching.graph import Graph
+from fewsplat.matching.graph import Graph, find_features, in_parallel
 from fewsplat.matching.pair import Pair, Sightings, fundamental, match_pair
-from fewsplat.matching.picture import SIZE, picture
+from fewsplat.matching.picture import SIZE, Picture, picture
 from fewsplat.poses.fit import unadjusted
 from fewsplat.poses.grow import finished
 from fewsplat.poses.model import RADIAL, unplaced
@@ -29,7 +29,6 @@ from fewsplat.poses.solve import solve_cameras
 from fewsplat.poses.upright import upright
 from fewsplat.poses.verdict import unknown
 from fewsplat.runtime.errors import InputError
-from fewsplat.runtime.progress import track
 from fewsplat.train.motion.change import changed, kept, region
 from fewsplat.train.motion.plates import median, sampled
 
@@ -62,7 +61,7 @@ def _samples(recording: Recording) -> list[list[Photo]]:
     fine = tuple(replace(t, size=SIZE, first=next(t.feed.read([0], SIZE))) for t in recording.tracks)
     instants = np.array(sampled(recording, _SAMPLES))[:, None]
     nearest = (np.unique(np.abs(times - instants).argmin(axis=1)).tolist() for times in recording.times)
-    return [list(each.read(indices)) for each, indices in zip(fine, nearest, strict=True)]
+    return [each.sample(indices) for each, indices in zip(fine, nearest, strict=True)]
 
 
 def _posed(recording: Recording, lenses: Lenses) -> Recording:
@@ -84,19 +83,26 @@ def _pooled(samples: Sequence[Sequence[Photo]], least_points: int, seed: int) ->
     """From the medians' matches and those of what moves at each instant; None unless that places every camera."""
     stills = [replace(photos[0], pixels=median(photos)) for photos in samples]
     graph = Graph(stills, seed)
-    layers = [
-        [first, *(picture(replace(p, mask=region(changed(p.pixels, still.pixels)) & kept(p))) for p in photos)]
-        for first, still, photos in zip(graph.pictures, stills, samples, strict=True)
-    ]
+
+    def moving(i: int) -> list[Picture]:
+        return [picture(replace(p, mask=region(changed(p.pixels, stills[i].pixels)) & kept(p))) for p in samples[i]]
+
+    instants = in_parallel(moving, range(len(stills)), "Reading instants")
+    layers = [[first, *others] for first, others in zip(graph.pictures, instants, strict=True)]
+    find_features(graph.quick, [layer for own in layers for layer in own])
     # A camera's anchors are numbered on from layer to layer, without those of empty cells.
     shown = [[np.isfinite(layer.anchors[:, 0]) for layer in own] for own in layers]
     numbers = [np.split(np.cumsum(np.concatenate(own)) - 1, np.cumsum(list(map(len, own)))) for own in shown]
     anchors = [np.concatenate([layer.anchors for layer in own]) for own in layers]
-    pairs, likely = {}, sorted(graph.likely())
-    for i, j in track(likely, "Matching instants", len(likely)):
+
+    def matched(key: tuple[int, int]) -> Pair | None:
+        i, j = key
         found = [match_pair(a, b, graph.quick(a, b)) for a, b in zip(layers[i], layers[j], strict=True)]
-        if any(found) and (pair := _joined(found, numbers[i], numbers[j])).broad:
-            pairs[i, j] = pair
+        return _joined(found, numbers[i], numbers[j]) if any(found) else None
+
+    likely = sorted(graph.likely())
+    joined = zip(likely, in_parallel(matched, likely, "Matching instants"), strict=True)
+    pairs = {key: pair for key, pair in joined if pair and pair.broad}
     blank = unplaced(
         [p.camera for p in graph.pictures], [p.focal_from_exif for p in stills], [p.device for p in stills]
     )

@@ -7,6 +7,7 @@ import pytest
 import raycast
 import raycast_motion as moving
 
+from fewsplat.capture.rig import sync
 from fewsplat.capture.rig.feeds import find_feeds
 from fewsplat.capture.rig.recording import load_recording
 from fewsplat.capture.rig.sync import synchronised
@@ -48,6 +49,15 @@ def test_unequal_clips_are_paired_by_time(tmp_path):
 def test_motion_shows_which_camera_started_late(tmp_path, late):
     recording = synchronised(load(moving.write(tmp_path, 24, 96, times={late: range(3, 24)})))
     assert starts(recording) == [3 * (name == late) for name in moving.ANGLES]
+
+
+def test_cameras_past_the_leaders_are_compared_with_those_alone(tmp_path, monkeypatch):
+    compared, correlations = [], sync._correlations
+    monkeypatch.setattr(sync, "_LEADERS", 2)
+    monkeypatch.setattr(sync, "_correlations", lambda *given: compared.append(1) or correlations(*given))
+    times = {"cam0": range(2, 24), "cam2": range(5, 24), "cam3": range(3, 24)}
+    assert starts(synchronised(load(moving.write(tmp_path, 24, 96, times=times)))) == [2, 0, 5, 3]
+    assert len(compared) == 1 + 2 * 2
 
 
 @pytest.mark.parametrize(("related", "expected"), [(True, 7.5), (False, 0)])

@@ -18,7 +18,9 @@ from fewsplat.capture.rig.calibration import find_calibration
 from fewsplat.capture.rig.feeds import Feed, find_feeds, frame_times
 from fewsplat.capture.settings import CaptureSettings
 from fewsplat.geometry.arrays import Array
+from fewsplat.geometry.camera import Camera
 from fewsplat.runtime.errors import InputError
+from fewsplat.runtime.kept import kept
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +50,10 @@ class Track:
             photo = with_mask(photo, source.mask_path)
             photo = with_camera(flipped(photo) if source.flipped else photo, first.camera, source.distortion)
             yield replace(photo, source=None)
+
+    def sample(self, indices: Sequence[int]) -> list[Photo]:
+        """A few frames far apart, which a stage that is cut short need not decode again."""
+        return list(kept(self.read, indices, Photo, Camera))
 
 
 @dataclass(frozen=True, eq=False)

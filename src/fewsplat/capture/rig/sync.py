@@ -1,8 +1,9 @@
 """How much later than the others each camera began: from sound, or else from what moves in the pictures."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations, pairwise
+from functools import partial
+from itertools import chain, islice, pairwise
 
 import cv2
 import numpy as np
@@ -12,11 +13,14 @@ from fewsplat.capture.decode import fitted
 from fewsplat.capture.rig.recording import Recording, Track
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
+from fewsplat.runtime.kept import kept
 from fewsplat.runtime.progress import track as tracked
 
 _RATE, _HEARD = 8000, 60  # samples a second, and seconds of sound compared
 _CLEAR = 2.0  # how many times higher than any other the sounds' best match must be
 _WATCHED, _SIDE = 450, 160  # instants compared, and the long side of their pictures
+_RUN = 30  # frames decoded between two saves
+_LEADERS = 6
 _NOISE = 4  # grey levels
 _PLANES = 360
 _ALIKE, _BETTER = 0.3, 0.04  # the correlation that a shift must reach, and what it must gain over no shift
@@ -33,8 +37,7 @@ def synchronised(recording: Recording) -> Recording:
 def _by_sound(tracks: Sequence[Track]) -> list[float]:
     """Delays in seconds, or none unless every camera clearly heard what the first did."""
     delays, spectra, count = [], [], 2 * _RATE * _HEARD
-    for track in tracks:
-        sound = _sound(track)
+    for sound in kept(partial(map, _sound), tracks):
         if not sound.any():
             return []
         spectra.append(np.fft.rfft(sound, count))
@@ -69,31 +72,35 @@ def _sound(track: Track) -> Array:
 
 
 def _by_motion(recording: Recording) -> list[float]:
-    """Whole instants. Two cameras see a moving thing cross each plane through them both at the same time."""
+    """Whole instants. Two cameras see a moving thing cross each plane through them both at the same time.
+
+    The first few cameras are set against each other, and each of the rest against those.
+    """
     tracks, period = recording.tracks, recording.period
     changes = [_changes(track, period) for track in tracked(tracks, "Synchronising", len(tracks))]
-    length = max(map(len, changes))
-    curves = {}
-    for a, b in combinations(range(len(tracks)), 2):
-        cameras = tracks[a].first.camera, tracks[b].first.camera
-        first, second = (_crossings(changes[i], tracks[i].first.camera, *cameras) for i in (a, b))
-        curves[a, b] = _correlations(first, second, length)
-        curves[b, a] = curves[a, b][::-1]
+    length, leaders = max(map(len, changes)), range(min(len(tracks), _LEADERS))
+
+    def curve(pair: tuple[int, int]) -> Array:
+        cameras = [tracks[i].first.camera for i in pair]
+        first, second = (_crossings(changes[i], tracks[i].first.camera, *cameras) for i in pair)
+        return _correlations(first, second, length)
+
+    pairs = [(a, b) for a in leaders for b in range(a + 1, len(tracks))]
+    curves = dict(zip(pairs, kept(partial(map, curve), pairs), strict=True))
+    curves |= {(b, a): scores[::-1] for (a, b), scores in curves.items()}
     lags, shifts = np.arange(-length, length + 1), np.zeros(len(tracks), int)
 
     def proposal(b: int) -> tuple[float, int, int]:
-        """What camera b would gain at its best shift, given the others'."""
-        others = [a for a in range(len(tracks)) if a != b]
-        scores = np.array([np.interp(lags - shifts[a], lags, curves[a, b]) for a in others])
+        """What camera b would gain at its best shift, given the leaders'."""
+        scores = np.array([np.interp(lags - shifts[a], lags, curves[a, b]) for a in leaders if a != b])
         scores = np.average(scores, axis=0, weights=np.maximum(scores.max(axis=1), 0.01) ** 2)
         best = int(scores.argmax())
         return (scores[best] > _ALIKE) * (scores[best] - scores[length + shifts[b]]), b, lags[best]
 
-    for _ in range(2 * len(tracks)):
-        gain, camera, shift = max(map(proposal, range(len(tracks))))
-        if gain < _BETTER:
-            break
-        shifts[camera] = shift
+    for movable in [leaders] * 2 * len(leaders) + [range(b, b + 1) for b in range(len(leaders), len(tracks))]:
+        gain, camera, shift = max(map(proposal, movable))
+        if gain >= _BETTER:
+            shifts[camera] = shift
     return (shifts * period).tolist()
 
 
@@ -101,10 +108,14 @@ def _changes(track: Track, period: float) -> Array:
     """(instants, h, w): how much each pixel is changing."""
     times = track.times[track.times < _WATCHED * period] / period
     size = fitted((track.first.camera.width, track.first.camera.height), _SIDE)
-    greys = (
-        cv2.cvtColor(cv2.resize(photo.pixels, size, interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2GRAY)
-        for photo in track.read(range(max(2, len(times))))
-    )
+
+    def decoded(runs: Sequence[range]) -> Iterator[Array]:
+        photos = track.read([index for run in runs for index in run])
+        small = (cv2.resize(photo.pixels, size, interpolation=cv2.INTER_AREA) for photo in photos)
+        return (np.array([cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in islice(small, len(run))]) for run in runs)
+
+    watched = range(max(2, len(times)))
+    greys = chain.from_iterable(kept(decoded, [watched[first : first + _RUN] for first in watched[::_RUN]]))
     changes = np.array([cv2.absdiff(*pair).clip(_NOISE, 6 * _NOISE) - _NOISE for pair in pairwise(greys)])
     during = np.searchsorted(times, np.arange(round(times[-1]) if len(times) else 0) + 0.5) - 1
     return changes[during.clip(0, len(changes) - 1)] * (during >= 0)[:, None, None].astype(np.uint8)
@@ -124,12 +135,15 @@ def _crossings(changes: Array, camera: Camera, a: Camera, b: Camera) -> Array:
 def _correlations(a: Array, b: Array, length: int) -> Array:
     """For `b` beginning up to `length` instants before or after `a`; 0 where they would hardly overlap."""
     both = np.isfinite(a.sum(axis=0) + b.sum(axis=0))
-    scores = np.zeros(2 * length + 1)
+    a, b, scores, most = a[:, both], b[:, both], np.zeros(2 * length + 1), min(len(a), len(b))
+    # Every lag's sums are a diagonal of one product, or a difference of running totals.
+    products = a @ b.T
+    totals = [np.cumsum(np.pad(np.c_[x, np.square(x).sum(axis=1)], ((1, 0), (0, 0))), axis=0) for x in (a, b)]
     for lag in range(-length, length + 1):
-        x, y = a[max(lag, 0) :, both], b[max(-lag, 0) :, both]
-        shared, most = min(len(x), len(y)), min(len(a), len(b))
-        if shared >= max(6, most / 2):
-            x, y = (part[:shared] - part[:shared].mean(axis=0) for part in (x, y))
-            score = np.vdot(x, y) / np.sqrt(np.vdot(x, x) * np.vdot(y, y) + 1e-9)
+        starts = max(lag, 0), max(-lag, 0)
+        if (shared := min(len(a) - starts[0], len(b) - starts[1])) >= max(6, most / 2):
+            x, y = (total[start + shared] - total[start] for total, start in zip(totals, starts, strict=True))
+            spreads = np.prod([max(sums[-1] - sums[:-1] @ sums[:-1] / shared, 0) for sums in (x, y)])
+            score = (products.trace(-lag) - x[:-1] @ y[:-1] / shared) / np.sqrt(spreads + 1e-9)
             scores[lag + length] = score * (shared / most) ** 0.25
     return scores

@@ -6,6 +6,7 @@ where rough depth shows a place that some camera, at another instant, sees throu
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -14,6 +15,8 @@ from fewsplat.capture.photo import Photo
 from fewsplat.capture.rig.recording import Recording
 from fewsplat.depth.prior import PROPOSED, VERIFIED, DepthPrior
 from fewsplat.geometry.arrays import Array
+from fewsplat.geometry.camera import Camera
+from fewsplat.runtime.kept import kept
 from fewsplat.runtime.progress import track
 from fewsplat.train.motion.change import changed, closed, grown, steadied
 from fewsplat.train.motion.clearing import facing
@@ -44,33 +47,37 @@ def median(photos: Sequence[Photo], hidden: Array | None = None) -> Array:
     for turn in range(len(stack)):
         a, b = stack[turn % 2 : -1 : 2], stack[turn % 2 + 1 :: 2]
         a[:], b[:] = np.minimum(a, b), np.maximum(a, b)
-    kept = (~hidden).sum(axis=0)[None, ..., None]
-    low, high = (np.take_along_axis(stack, place, axis=0)[0] for place in ((kept - 1) // 2, kept // 2))
+    shown = (~hidden).sum(axis=0)[None, ..., None]
+    low, high = (np.take_along_axis(stack, place, axis=0)[0] for place in ((shown - 1) // 2, shown // 2))
     return cv2.addWeighted(low, 0.5, high, 0.5, 0)
 
 
 def plates(recording: Recording, seed: int) -> tuple[Photo, ...]:
     """A plate is masked where its camera never saw the background."""
-    instants = sampled(recording, SAMPLES)
-    samples, stirring = zip(*(_samples(recording, i, instants) for i in range(len(recording.tracks))), strict=True)
+    instants, cameras = sampled(recording, SAMPLES), range(len(recording.tracks))
+    read = kept(partial(map, partial(_samples, recording, instants)), cameras, Photo, Camera, in_parts=True)
+    samples, stirring = zip(*track(read, "Reading frames", len(cameras)), strict=True)
     probes = list(zip(*(photos[PROBES] for photos in samples), strict=True))
-    found = (stereo(photos, seed, PROBE_SIDE) for photos in track(probes, "Finding the background", len(probes)))
-    priors = list(zip(*found, strict=True))
+    found = kept(partial(map, partial(stereo, seed=seed, long_side=PROBE_SIDE)), probes, DepthPrior, in_parts=True)
+    priors = list(zip(*track(found, "Finding the background", len(probes)), strict=True))
     free = FreeSpace([photos[0].camera for photos in samples], list(map(_farthest, priors)))
     # Between cameras that face each other, proposed depth is too wild to accuse anything.
     least = VERIFIED if facing([track.first.camera for track in recording.tracks]) else PROPOSED
-    passing = (_passing(photos, own, free, least) for photos, own in zip(samples, priors, strict=True))
-    return tuple(map(_plate, samples, map(np.logical_or, stirring, passing)))
+
+    def plate(i: int) -> Photo:
+        return _plate(samples[i], stirring[i] | _passing(samples[i], priors[i], free, least))
+
+    return tuple(kept(partial(map, plate), cameras, Photo, Camera))
 
 
-def _samples(recording: Recording, camera: int, instants: Sequence[int]) -> tuple[list[Photo], Array]:
+def _samples(recording: Recording, instants: Sequence[int], camera: int) -> tuple[list[Photo], Array]:
     """A camera's frames nearest those instants, and (T, H, W): where each differs from one close in time."""
     times, source = recording.times[camera], recording.tracks[camera]
     indices = np.abs(times - np.array(instants)[:, None]).argmin(axis=1)
     step = min(max(1, round(SOON / np.median(np.diff(source.times)))), len(times) // 2)
     others = np.where(indices + step < len(times), indices + step, indices - step)
     wanted = np.union1d(indices, others).tolist()
-    frames = dict(zip(wanted, source.read(wanted), strict=True))
+    frames = dict(zip(wanted, source.sample(wanted), strict=True))
     still = median([frames[i] for i in indices])
     frames = {i: steadied(photo, still) for i, photo in frames.items()}
     stirring = [closed(changed(frames[i].pixels, frames[j].pixels), BODY) for i, j in zip(indices, others, strict=True)]
