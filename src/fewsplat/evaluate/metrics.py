@@ -1,10 +1,16 @@
 """PSNR and SSIM of (H, W, 3) uint8 pictures, over the pixels that a mask keeps."""
 
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
 import cv2
 import numpy as np
 
 from fewsplat.geometry.arrays import Array
 from fewsplat.train.photometric import RADIUS, WINDOW, similarity
+
+Measures: TypeAlias = Mapping[str, Callable[[Array, Array, Array | None], float]]
+"""By name, functions of a render, a photo and its mask."""
 
 
 def psnr(render: Array, photo: Array, mask: Array | None = None) -> float:
@@ -21,3 +27,8 @@ def ssim(render: Array, photo: Array, mask: Array | None = None, data_range: flo
     inner = np.zeros_like(keep)
     inner[RADIUS:-RADIUS, RADIUS:-RADIUS] = True
     return float(values[keep & inner if (keep & inner).any() else keep].mean())
+
+
+def stated(measures: Measures, values: Mapping[str, Any]) -> str:
+    """To go on a list of scores in a sentence."""
+    return "".join(f", {name.upper()} {values[name]:.4f}" for name in measures)

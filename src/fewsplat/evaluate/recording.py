@@ -12,7 +12,7 @@ from fewsplat.capture.rig.recording import Recording, Track, load_recording
 from fewsplat.capture.rig.sync import synchronised
 from fewsplat.capture.settings import CaptureSettings
 from fewsplat.evaluate.align import align
-from fewsplat.evaluate.metrics import psnr, ssim
+from fewsplat.evaluate.metrics import Measures, psnr, ssim
 from fewsplat.evaluate.protocol import placed
 from fewsplat.geometry.arrays import Array
 from fewsplat.runtime.errors import InputError
@@ -61,6 +61,7 @@ class Score:
     """One camera's, as its frames arrive."""
 
     still: Array  # (H, W, 3) its median over time
+    extras: Measures = field(default_factory=dict)
     frames: list[dict[str, float]] = field(default_factory=list)
     _moving: Array = field(default_factory=lambda: np.zeros(2))  # summed squared error, and pixels
     _before: tuple[Array, Array, Array] | None = None
@@ -71,6 +72,7 @@ class Score:
         self._moving += np.square(error[moving]).sum(dtype=np.float64) / 3, moving.sum()
         scores = {"psnr": psnr(render, photo, mask), "ssim": ssim(render, photo, mask)}
         scores["ssim_range_2"] = ssim(render, photo, mask, data_range=2)
+        scores |= {name: measure(render, photo, mask) for name, measure in self.extras.items()}
         if self._before:
             old_error, old_render, moved = self._before
             scores["flicker"] = float(np.abs(error - old_error)[kept].mean())
@@ -95,7 +97,9 @@ def still_picture(track: Track, indices: Array) -> Array:
     return median(list(track.read(indices[:: -(-len(indices) // _SAMPLES)].tolist())))
 
 
-def renders(scene: Scene, recording: Recording, cameras: Sequence[int]) -> Iterator[tuple[int, Array, Score]]:
+def renders(
+    scene: Scene, recording: Recording, cameras: Sequence[int], extras: Measures
+) -> Iterator[tuple[int, Array, Score]]:
     """Frame by frame: a camera, its render and its score so far. A still scene meets every frame."""
     span = scene.motion.frames if scene.motion else range(recording.indices.shape[1])
     span = span[: max(0, recording.indices.shape[1] - span.start)]
@@ -104,7 +108,7 @@ def renders(scene: Scene, recording: Recording, cameras: Sequence[int]) -> Itera
         indices = indices[indices >= 0]
         if not len(indices):
             raise InputError(f"{track.feed.path} has no frame in the scene's time; give the recording it was fitted to")
-        score = Score(still_picture(track, indices))
+        score = Score(still_picture(track, indices), extras)
         for time, photo in zip(recording.times[camera][indices], track.read(indices.tolist()), strict=True):
             time = min(max(time, 0), scene.frames - 1)
             pixels = scene.render(photo.camera, time).pixels

@@ -11,7 +11,7 @@ import numpy as np
 from fewsplat.capture.photo import Photo
 from fewsplat.capture.rig.feeds import find_feeds
 from fewsplat.evaluate.halves import align_lit, render_like, split
-from fewsplat.evaluate.metrics import psnr, ssim
+from fewsplat.evaluate.metrics import Measures, psnr, ssim, stated
 from fewsplat.evaluate.protocol import trials
 from fewsplat.geometry.arrays import Array
 from fewsplat.pipeline.evaluate_recording import eval_recording
@@ -32,18 +32,21 @@ def eval(
     masks: str | Path | None = None,
     align_poses: bool = False,
     halves: bool = False,
+    lpips: bool = False,
 ) -> dict[str, Any]:
     """Score a scene against photos, by default those not trained on. Returns what metrics.json holds.
 
     Test poses are aligned against the test photos if asked for, and always when the scene's cameras were solved.
     With `halves`, and always with lighting, left halves are fitted to and right halves are scored.
+    `lpips` adds that measure, whose weights are an optional download.
     """
     scene, source = scene if isinstance(scene, Scene) else Scene.load(scene), Path(input)
     views, masks = [views] if isinstance(views, str) else views, Path(masks) if masks else None
+    extras = _lpips() if lpips else {}
     if find_feeds(source):
         if halves:
             raise InputError(f"--halves is for photos, and {source} is a recording; leave it out")
-        return eval_recording(scene, source, output, views, masks, align_poses)
+        return eval_recording(scene, source, output, views, masks, align_poses, extras)
     scene = scene.at(0)
     halves = halves or scene.lighting is not None
     chosen, errors = trials(scene, source, views, masks)
@@ -62,7 +65,10 @@ def eval(
         photo.stem: score | {"trained_on": photo.stem in scene.cameras, "masked": photo.mask is not None}
         for photo, score in zip((trial.photo for trial in chosen), threaded(_score, renders, targets), strict=True)
     }
-    means = {name: float(np.mean([score[name] for score in scores.values()])) for name in ("psnr", "ssim")}
+    for name, measure in extras.items():
+        for render, photo in track(zip(renders, targets, strict=True), name.upper(), len(renders)):
+            scores[photo.stem][name] = measure(render, photo.pixels, photo.mask)
+    means = {name: float(np.mean([score[name] for score in scores.values()])) for name in ("psnr", "ssim", *extras)}
     metrics = means | {"aligned_test_poses": aligned, "right_halves": halves} | errors | {"views": scores}
     if out:
         with out.writing() as folder:
@@ -70,14 +76,21 @@ def eval(
             write_json(folder / "metrics.json", metrics)
     poses = "aligned against the test photos" if aligned else "not aligned against the test photos"
     log.info(
-        "PSNR %.2f dB, SSIM %.4f over %d %s; poses %s",
+        "PSNR %.2f dB, SSIM %.4f%s over %d %s; poses %s",
         means["psnr"],
         means["ssim"],
+        stated(extras, means),
         len(scores),
         "right halves" if halves else "views",
         poses,
     )
     return metrics
+
+
+def _lpips() -> Measures:
+    from fewsplat.evaluate.lpips import Lpips
+
+    return {"lpips": Lpips.load()}
 
 
 def _score(render: Array, photo: Photo) -> dict[str, Any]:
