@@ -25,10 +25,11 @@ from fewsplat.depth.mono.settings import MergeSettings
 from fewsplat.depth.mono.sources import open_source
 from fewsplat.depth.prior import PROPOSED, DepthPrior
 from fewsplat.depth.refine.levels import refine
-from fewsplat.depth.refine.matches import landing, stereo_matches
+from fewsplat.depth.refine.matches import stereo_matches
 from fewsplat.depth.settings import DepthSettings
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
+from fewsplat.geometry.lookup import sightings
 
 SETS = {"lightfield": ("video_depth_anything", (0, 4, 8)), "dtu_scan24": ("omnidata", ("22", "25", "28"))}
 PAIRS = {"eth3d_pair": "depth_anything_metric", "stanford_pair": "mast3r"}
@@ -158,8 +159,8 @@ def cloud_errors(capture: Capture, priors: list[DepthPrior], truth: Array) -> li
             for photo, prior in zip(capture.photos, priors, strict=True)
         ]
     )
-    at, _, seen = landing(camera, fused)
-    fused = fused[seen & (truth[at] > 0)]
+    inside, at, _ = sightings(camera, fused)
+    fused = fused[inside[truth[at] > 0]]
     return [
         1000 * KDTree(b, balanced_tree=False, compact_nodes=False).query(a[::40])[0].mean()
         for a, b in ((fused, true), (true, fused))

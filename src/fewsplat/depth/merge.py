@@ -28,7 +28,8 @@ from fewsplat.runtime.workers import spread
 log = logging.getLogger(__name__)
 
 _WILD = "the photos contradict it away from the verified pixels"
-_LARGEST_GRAPH = 12  # views. A graph takes about 250 bytes a pixel
+_GRAPH_VIEWS = 3, 12  # the fewest and the most that a full graph holds
+_GRAPH_PIXELS = 12 * 1024**2  # it takes about 250 bytes each, and is one job
 
 
 def merge_priors(
@@ -40,7 +41,8 @@ def merge_priors(
         merged = _with_priors(photos, stereo, source, settings)
     has_prior = any(after is not before for after, before in zip(merged, stereo, strict=True))
     if settings.graph and (has_prior or settings.stereo_graph):
-        groups = np.array_split(np.arange(len(photos)), -(-len(photos) // _LARGEST_GRAPH))
+        size = np.clip(_GRAPH_PIXELS // max(prior.depth.size for prior in stereo), *_GRAPH_VIEWS)
+        groups = np.array_split(np.arange(len(photos)), -(-len(photos) // size))
         jobs = [[[each[i] for i in group] for each in (photos, merged, stereo)] for group in groups]
         refined = track(kept(partial(spread, _refined), jobs, DepthPrior), "Refining depth", len(jobs))
         merged = [prior for priors in refined for prior in priors]

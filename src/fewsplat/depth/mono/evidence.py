@@ -8,8 +8,8 @@ import numpy as np
 
 from fewsplat.capture.photo import Photo
 from fewsplat.depth.prior import VERIFIED, DepthPrior
-from fewsplat.depth.refine.matches import landing
 from fewsplat.geometry.arrays import Array
+from fewsplat.geometry.lookup import sightings
 
 _SAME_SURFACE, _CLEARLY_BEFORE = 0.03, 0.08  # relative differences in depth
 _SAME_COLOUR = 12.0  # grey levels
@@ -50,17 +50,17 @@ def weigh(view: View, depth: Array, among: Array, others: Sequence[View]) -> Evi
     points, colours = _lift(photo, depth, at), photo.pixels[at]
     matched, refuted = np.zeros((2, len(points)), np.float32)
     for other, theirs, guess in others:
-        expected = np.minimum(colours * _gain(photo, view.stereo, other, theirs), 255)
-        there, distance, seen = landing(other.camera, points)
+        inside, there, distance = sightings(other.camera, points)
+        expected = np.minimum(colours[inside] * _gain(photo, view.stereo, other, theirs), 255)
         surface, verified = theirs.depth[there], theirs.trust[there] == VERIFIED
-        seen &= (surface > 0) & ~(verified & (distance > surface * (1 + _SAME_SURFACE)))
-        matched += seen * np.maximum(1 - np.abs(other.pixels[there] - expected) @ _MEAN / _SAME_COLOUR, -1)
+        seen = (surface > 0) & ~(verified & (distance > surface * (1 + _SAME_SURFACE)))
+        matched[inside] += seen * np.maximum(1 - np.abs(other.pixels[there] - expected) @ _MEAN / _SAME_COLOUR, -1)
         # A prior is some pixels off even when it is right, so a colour must be missing from a whole window.
         low, high = (extreme(other.pixels, np.ones((9, 9), np.uint8))[there] for extreme in (cv2.erode, cv2.dilate))
         missing = np.maximum(np.maximum(low - expected, expected - high), 0) @ _MEAN > 2 * _SAME_COLOUR
         if guess is not None:
             surface = np.where(verified, surface, np.fmin(surface, guess[there]))
-        refuted += seen & (distance < surface * (1 - _CLEARLY_BEFORE)) & (verified | missing)
+        refuted[inside] += seen & (distance < surface * (1 - _CLEARLY_BEFORE)) & (verified | missing)
     evidence = Evidence(*np.zeros((2, *among.shape), np.float32))
     evidence.matched[at], evidence.refuted[at] = np.clip(matched, -1, 1) * _texture(photo)[at], refuted > 0
     return evidence
@@ -69,9 +69,9 @@ def weigh(view: View, depth: Array, among: Array, others: Sequence[View]) -> Evi
 def _gain(photo: Photo, stereo: DepthPrior, other: Photo, theirs: DepthPrior) -> Array:
     """How much brighter each channel of `other` is, going by verified points."""
     at = tuple(each * 8 for each in np.nonzero(stereo.trust[::8, ::8] == VERIFIED))
-    there, distance, seen = landing(other.camera, _lift(photo, stereo.depth, at))
-    seen &= np.abs(theirs.depth[there] - distance) < _SAME_SURFACE * distance
-    ratios = (other.pixels[there] + np.float32(1)) / (photo.pixels[at] + np.float32(1))
+    inside, there, distance = sightings(other.camera, _lift(photo, stereo.depth, at))
+    seen = np.abs(theirs.depth[there] - distance) < _SAME_SURFACE * distance
+    ratios = (other.pixels[there] + np.float32(1)) / (photo.pixels[at][inside] + np.float32(1))
     return np.median(ratios[seen], axis=0) if seen.any() else np.ones(3, np.float32)
 
 

@@ -14,8 +14,12 @@ from fewsplat.kernels.memory import load, pointer, stack, store, zeros
 from fewsplat.kernels.threads import jobs, run
 from fewsplat.kernels.vectors import Vector, plus, scaled
 
+_TERM_FLOATS = 3 * 3 * LANES  # the three vectors of `match_terms`
+
 
 class Loops:
+    """What `descend` asks of a device. `gpu.Loops` has the same methods."""
+
     zeros = staticmethod(zeros)
     fetch = staticmethod(np.asarray)
 
@@ -95,7 +99,7 @@ def _pixel_terms(queue: Array, graph: Any, state: Array, frames: Array, d_state:
 @kernel
 def _match_terms(graph: Any, state: Array, d_state: Array) -> None:
     area, count = state.shape[1] * state.shape[2], len(graph.strengths)
-    out, parts = pointer(d_state, 0), stack(np.float32, 144)
+    out, parts = pointer(d_state, 0), stack(np.float32, _TERM_FLOATS)
     for at in range(0, count, LANES):
         i, j = load(graph.ends, at), load(graph.ends, count + at)
         terms = match_terms(_nodes_of(state, area, i), _nodes_of(state, area, j), load(graph.strengths, at))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from fewsplat.depth.refine.nearest import NEAREST, link_nearest
+from fewsplat.depth.refine.nearest import COLOUR_SIGMA, FAINTEST, NEAREST, link_nearest
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
 from fewsplat.kernels.lanes import LANES
@@ -20,7 +20,7 @@ from fewsplat.kernels.memory import padded, zeros
 SIDES = ((0, 1), (1, -1), (1, 0), (1, 1))
 """(down, right) to four of a pixel's eight neighbours. The other four edges belong to those neighbours."""
 MARGIN = 2  # empty rows above and below, so that every neighbour can be read
-_COLOUR_SIGMA, _SPACE_SIGMA = 0.07, 3.0
+_SPACE_SIGMA = 3.0  # pixels
 _JUMP = 0.05  # no edge spans a larger relative step in depth
 
 
@@ -67,7 +67,7 @@ def build(
         camera, known = surface.camera, surface.depth > 0
         rows, columns = place = np.s_[tops[view] : tops[view + 1], : camera.width]
         places.append(place)
-        along = _rays(camera)
+        along = pixel_rays(camera)
         points = along * surface.depth + camera.centre.astype(np.float32)[:, None, None]
         middle = (points * known).sum(axis=(1, 2), keepdims=True) / max(int(known.sum()), 1)
         state[:3, rows, columns], state[3:, rows, columns] = points, np.moveaxis(surface.normal, -1, 0)
@@ -87,7 +87,7 @@ def build(
     )
 
 
-def _rays(camera: Camera) -> Array:
+def pixel_rays(camera: Camera) -> Array:
     """(3, H, W) in world axes, each one unit of depth long."""
     right, down, forward = camera.rotation.astype(np.float32)[..., None, None]
     x = (np.arange(camera.width, dtype=np.float32) + np.float32(0.5 - camera.cx)) / np.float32(camera.fx)
@@ -102,9 +102,9 @@ def _side_weights(surface: Surface, down: int, right: int) -> Array:
     there = np.s_[down:, max(right, 0) : width - max(-right, 0)]
     change = cv2.blur(np.square(surface.colour[here] - surface.colour[there]) @ np.full(3, 1 / 3, "f4"), (3, 3))
     a, b = surface.depth[here], surface.depth[there]
-    exponent = change / (2 * _COLOUR_SIGMA**2) + (down**2 + right**2) / (2 * _SPACE_SIGMA**2)
+    exponent = change / (2 * COLOUR_SIGMA**2) + (down**2 + right**2) / (2 * _SPACE_SIGMA**2)
     weights = np.zeros_like(surface.depth)
-    weights[here] = np.exp(-exponent) * ((np.abs(a - b) < _JUMP * np.minimum(a, b)) & (exponent < 10))
+    weights[here] = np.exp(-exponent) * ((np.abs(a - b) < _JUMP * np.minimum(a, b)) & (exponent < FAINTEST))
     return weights
 
 

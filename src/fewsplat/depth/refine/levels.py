@@ -9,7 +9,7 @@ import numpy as np
 from fewsplat.capture.photo import Photo
 from fewsplat.depth.prior import VERIFIED, DepthPrior
 from fewsplat.depth.refine.descent import descend
-from fewsplat.depth.refine.graph import Surface, build
+from fewsplat.depth.refine.graph import Surface, build, pixel_rays
 from fewsplat.geometry.arrays import Array
 
 _STEPS = 50
@@ -43,8 +43,7 @@ def refine(
     moved = _solve(coarse, partners, matches // (1, 2, 2))
     solved = _solve(list(map(_carried, fine, coarse, moved)), partners, matches)
     return [
-        DepthPrior(s.depth * unit, prior.trust, _facing(s.normal @ s.camera.rotation.T.astype(np.float32), s, prior))
-        for s, prior in zip(solved, priors, strict=True)
+        DepthPrior(s.depth * unit, prior.trust, _normals(s, prior)) for s, prior in zip(solved, priors, strict=True)
     ]
 
 
@@ -61,13 +60,12 @@ def _solve(surfaces: list[Surface], partners: Sequence[Sequence[int]], matches: 
 
 def _halved(surface: Surface) -> Surface:
     """Every second pixel, since averages would invent points between surfaces."""
-    c = surface.camera
     depth, colour, normal, freedom = (
         np.ascontiguousarray(a[::2, ::2]) for a in (surface.depth, surface.colour, surface.normal, surface.freedom)
     )
-    camera = replace(
-        c, width=depth.shape[1], height=len(depth), fx=c.fx / 2, fy=c.fy / 2, cx=c.cx / 2 + 0.25, cy=c.cy / 2 + 0.25
-    )
+    # Pixel 2i has its centre at 2i + 0.5, and becomes pixel i: so the grid starts half a pixel before the picture.
+    old, (height, width) = surface.camera, depth.shape
+    camera = replace(old, width=2 * width, height=2 * height, cx=old.cx + 0.5, cy=old.cy + 0.5).resized(width, height)
     return Surface(camera, colour, depth, normal, freedom)
 
 
@@ -83,10 +81,8 @@ def _carried(fine: Surface, before: Surface, after: Surface) -> Surface:
     return replace(fine, depth=fine.depth * (1 + change))
 
 
-def _facing(normal: Array, surface: Surface, prior: DepthPrior) -> Array:
-    """The given normal stays where the refined one has turned away from the camera."""
-    camera = surface.camera
-    x = (np.arange(camera.width, dtype=np.float32) + 0.5 - camera.cx) / camera.fx
-    y = (np.arange(camera.height, dtype=np.float32)[:, None] + 0.5 - camera.cy) / camera.fy
-    facing = normal[..., 0] * x + normal[..., 1] * y + normal[..., 2] < 0
-    return np.where((facing & (prior.depth > 0))[..., None], normal, prior.normal)
+def _normals(surface: Surface, given: DepthPrior) -> Array:
+    """(H, W, 3) in camera axes. The given normal stays where the refined one has turned away from the camera."""
+    facing = np.einsum("hwc,chw->hw", surface.normal, pixel_rays(surface.camera)) < 0
+    refined = surface.normal @ surface.camera.rotation.T.astype(np.float32)
+    return np.where((facing & (given.depth > 0))[..., None], refined, given.normal)

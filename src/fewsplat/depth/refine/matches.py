@@ -7,6 +7,7 @@ import numpy as np
 from fewsplat.depth.prior import VERIFIED, DepthPrior
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
+from fewsplat.geometry.lookup import sightings
 
 _PARTNERS, _CANDIDATES = 3, 16
 _MATCHES = 5000  # for each pair of views
@@ -21,9 +22,10 @@ def choose_partners(cameras: Sequence[Camera], priors: Sequence[DepthPrior]) -> 
         scores = np.zeros(len(cameras))
         for index in np.argsort(np.linalg.norm(centres - camera.centre, axis=1))[: _CANDIDATES + 1]:
             other = cameras[index]
-            a, b = points - camera.centre, points - other.centre
+            shared = points[sightings(other, points)[0]]
+            a, b = shared - camera.centre, shared - other.centre
             cosine = (a * b).sum(axis=1) / np.maximum(np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1), 1e-30)
-            scores[index] = (index != view) * (landing(other, points)[2] * (1 + cosine) ** 2).sum()
+            scores[index] = (index != view) * ((1 + cosine) ** 2).sum()
         partners.append([int(i) for i in np.argsort(-scores, kind="stable")[:_PARTNERS] if scores[i] > 0])
     return partners
 
@@ -33,19 +35,11 @@ def stereo_matches(cameras: Sequence[Camera], stereo: Sequence[DepthPrior], part
     found = [np.zeros((0, 2, 3), np.int64)]
     for a, b in sorted({(min(a, b), max(a, b)) for a, others in enumerate(partners) for b in others}):
         here, points = _sample(cameras[a], stereo[a].depth, stereo[a].trust == VERIFIED, 4 * _MATCHES)
-        there, depth, seen = landing(cameras[b], points)
-        seen &= (stereo[b].trust[there] == VERIFIED) & (np.abs(stereo[b].depth[there] - depth) < _SAME_POINT * depth)
-        ends = np.column_stack([np.full(len(seen), a), *here, np.full(len(seen), b), *there])
-        found.append(ends[seen][:_MATCHES].reshape(-1, 2, 3))
+        inside, there, depth = sightings(cameras[b], points)
+        same = (stereo[b].trust[there] == VERIFIED) & (np.abs(stereo[b].depth[there] - depth) < _SAME_POINT * depth)
+        ends = np.column_stack([np.full(len(same), a), np.transpose(here)[inside], np.full(len(same), b), *there])
+        found.append(ends[same][:_MATCHES].reshape(-1, 2, 3))
     return np.concatenate(found)
-
-
-def landing(camera: Camera, points: Array) -> tuple[tuple[Array, Array], Array, Array]:
-    """The (rows, columns) that points (N, 3) project to, their depths, and which are in the picture."""
-    pixels, depth = camera.project(points)
-    x, y = pixels.T
-    seen = (depth > 0) & (x >= 0) & (y >= 0) & (x < camera.width) & (y < camera.height)
-    return (np.where(seen, y, 0).astype(np.intp), np.where(seen, x, 0).astype(np.intp)), depth, seen
 
 
 def _sample(camera: Camera, depth: Array, among: Array, most: int) -> tuple[tuple[Array, Array], Array]:

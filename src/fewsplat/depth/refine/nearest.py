@@ -20,7 +20,10 @@ from fewsplat.kernels.vectors import Vector, dot, mix
 NEAREST = 4
 _REACH = 0.03  # of the point's depth
 _LEAST_COSINE = 0.866  # between the normals: 30 degrees
-_COLOUR_SIGMA, _NORMAL_SIGMA = 0.07, 0.3
+COLOUR_SIGMA, _NORMAL_SIGMA = 0.07, 0.3
+FAINTEST = 10  # an edge that would weigh under exp(-this) is left out
+_WIDTH, _HEIGHT, _TOP = 12, 13, 14  # in a view's row of `lenses`, after its 3x4 projection
+_CANDIDATES = NEAREST * LANES
 
 
 def link_nearest(
@@ -66,7 +69,7 @@ def _row_times(row: Any, point: Vector) -> Lanes:
 @kernel
 def _search(queue: Array, top: int, lenses: Array, state: Array, depth: Array, nearest: Array) -> None:
     stride, area = depth.shape[1], depth.size
-    least, best = stack(np.float32, 64), stack(np.int32, 64)
+    least, best = stack(np.float32, _CANDIDATES), stack(np.int32, _CANDIDATES)
     for row in jobs(queue):
         for at in range((top + row) * stride, (top + row + 1) * stride, LANES):
             point, reach = vector_at(state, area, at), load(depth, at) * _REACH
@@ -77,12 +80,12 @@ def _search(queue: Array, top: int, lenses: Array, state: Array, depth: Array, n
                 lens = pointer(lenses, index * lenses.shape[1])
                 z = _row_times(pointer(lens, 8), point)
                 x, y = _row_times(lens, point) / z, _row_times(pointer(lens, 4), point) / z
-                seen = (reach > 0) & (z > 0) & (x > 0) & (y > 0) & (x < lens[12]) & (y < lens[13])
+                seen = (reach > 0) & (z > 0) & (x > 0) & (y > 0) & (x < lens[_WIDTH]) & (y < lens[_HEIGHT])
                 if not bits(seen):
                     continue
                 # The four pixels whose centres surround the projection.
-                column = ints(minimum(maximum(x - 0.5, 0.0), lens[12] - 2))
-                corner = ints(minimum(maximum(y - 0.5, 0.0), lens[13] - 2) + lens[14]) * stride + column
+                column = ints(minimum(maximum(x - 0.5, 0.0), lens[_WIDTH] - 2))
+                corner = ints(minimum(maximum(y - 0.5, 0.0), lens[_HEIGHT] - 2) + lens[_TOP]) * stride + column
                 for tap in range(4):
                     node = corner + (tap // 2 * stride + tap % 2)
                     apart = mix(1.0, vectors_of(state, area, node), -1.0, point)
@@ -113,6 +116,6 @@ def _weigh(queue: Array, state: Array, colours: Array, nearest: Array, closeness
                     mutual += gather(pointer(nearest, back * area), node) == lane_index() + at
                 cosine = dot(normal, vectors_of(normals, area, node))
                 change = mix(1.0, vectors_of(colours, area, node), -1.0, colour)
-                exponent = dot(change, change) / (6 * _COLOUR_SIGMA**2) + (1.0 - cosine) / _NORMAL_SIGMA**2
-                linked = (node > 0) & (mutual > 0) & (cosine > _LEAST_COSINE) & (exponent < 10)
+                exponent = dot(change, change) / (6 * COLOUR_SIGMA**2) + (1.0 - cosine) / _NORMAL_SIGMA**2
+                linked = (node > 0) & (mutual > 0) & (cosine > _LEAST_COSINE) & (exponent < FAINTEST)
                 store(closeness, k * area + at, linked * (-exponent).exp())
