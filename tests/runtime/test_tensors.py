@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 from safetensors.numpy import load_file
 
-from fewsplat.runtime.tensors import write_tensors
+from fewsplat.runtime.tensors import read_tensors, write_tensors
 
 
 def test_the_library_reads_what_is_written_without_a_copy(tmp_path):
@@ -13,7 +13,8 @@ def test_the_library_reads_what_is_written_without_a_copy(tmp_path):
     write_tensors(tmp_path / "a", 1, arrays, None)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    found = load_file(tmp_path / "a")
+    found = load_file(tmp_path / "a"), read_tensors(tmp_path / "a", 1)[0]
     assert peak < arrays["large"].nbytes / 2
     for name, array in arrays.items():
-        np.testing.assert_array_equal(found[name], array, strict=True)
+        for each in found:
+            np.testing.assert_array_equal(each[name], array, strict=True)
