@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
-from fewsplat.kernels.device import using
+from fewsplat.kernels.device import current, using
 from fewsplat.pipeline.options import DepthOptions
 from fewsplat.pipeline.stages import code_digest
 from fewsplat.runtime.errors import InputError
@@ -15,9 +15,12 @@ from fewsplat.runtime.workers import cluster
 @contextmanager
 def machines(options: DepthOptions) -> Iterator[None]:
     """Compute on `--device`, here and on the workers of `--ray`."""
-    around = partial(_on_worker, code_digest(), options.device)
-    with using(options.device), cluster(options.ray, options.device == "cuda", around):
-        yield
+    with using(options.device):
+        if options.ray is None:
+            yield
+        else:
+            with cluster(options.ray, current() == "cuda", partial(_on_worker, code_digest(), current())):
+                yield
 
 
 def _on_worker(code: str, device: str) -> AbstractContextManager[None]:

@@ -25,14 +25,11 @@ def spread(function: Callable[[A], B], jobs: Iterable[A]) -> Iterator[B]:
 
 
 @contextmanager
-def cluster(address: str | None, gpu: bool, around: Callable[[], AbstractContextManager[None]]) -> Iterator[None]:
-    """While entered, `spread` goes over the Ray cluster at `address`, if there is one.
+def cluster(address: str, gpu: bool, around: Callable[[], AbstractContextManager[None]]) -> Iterator[None]:
+    """While entered, `spread` goes over the Ray cluster at `address`.
 
     Each job there is given a GPU if `gpu`, and runs within `around()`.
     """
-    if address is None:
-        yield
-        return
     try:
         from fewsplat.runtime.ray_cluster import connected
     except ModuleNotFoundError as error:

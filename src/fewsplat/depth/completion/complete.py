@@ -38,9 +38,9 @@ def open_method(weights: str | Path | None = None, device: str = "cpu") -> Metho
     found = read_weights(Path(weights or SHIPPED).expanduser())
     method = _on_kernels(found, weights) if found.model == "compact" else None  # which also checks the file
     if method is None or on_card:
-        from fewsplat.depth.completion.learn.network import Network, choose_device
+        from fewsplat.depth.completion.learn.network import Network
 
-        return Network(found, torch_device() if on_card else choose_device("cpu"))
+        return Network(found, torch_device() if on_card else "cpu")
     return method
 
 

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 
 from fewsplat.depth.completion.learn.examples import Scenes, example, stacked
-from fewsplat.depth.completion.learn.network import Network, choose_device
+from fewsplat.depth.completion.learn.network import Network
 from fewsplat.depth.completion.settings import LearnSettings
 from fewsplat.depth.completion.weights import Weights, read_weights, write_weights
+from fewsplat.kernels.device import resolve, torch_device
 from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.progress import track
 
@@ -27,7 +28,8 @@ def learn(scenes: Scenes, source: str, target: Path, settings: LearnSettings) ->
 
     A checkpoint beside `target` lets the same call go on after an interruption, to the same result.
     """
-    device, checkpoint = choose_device(settings.device), target.with_name(f"{target.name}.checkpoint")
+    device = torch_device() if resolve(settings.device) == "cuda" else torch.device("cpu")
+    checkpoint = target.with_name(f"{target.name}.checkpoint")
     run = f"{source} {replace(settings, device='auto')}"
     first = _first_weights(checkpoint, run, settings)
     state = {name: first.tensors.pop(name) for name in list(first.tensors) if name.startswith("state/")}

@@ -10,19 +10,13 @@ from fewsplat.depth.completion.learn.examples import Batch, stacked
 from fewsplat.depth.completion.learn.twin import TorchLayers
 from fewsplat.depth.completion.weights import Weights
 from fewsplat.geometry.arrays import Array
-from fewsplat.runtime.errors import InputError
 
 _SHAPE_WEIGHT = 0.1
 
 
-def choose_device(name: str) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise InputError("--device cuda: torch finds no GPU; use --device cpu, or install torch's CUDA build")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
-
-
 class Network:
-    def __init__(self, weights: Weights, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
+    def __init__(self, weights: Weights, device: torch.device | str, dtype: torch.dtype = torch.float32) -> None:
+        device = torch.device(device)
         self.model, self.device, self._dtype = weights.model, device, dtype
         self.tensors = {
             name: torch.tensor(each, device=device, requires_grad=True) for name, each in weights.tensors.items()
