@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import tyro
-from tyro.conf import DisallowNone, FlagCreatePairsOff, Positional, arg
+from tyro.conf import DisallowNone, Positional, arg
 
 from fewsplat.depth.completion.settings import CompleteSettings, LearnSettings
 from fewsplat.pipeline.options import DepthOptions, FitOptions, LightOptions
@@ -127,7 +127,7 @@ _ARGUMENTS: dict[str, Any] = {
 
 def parse(command: str, summary: str, arguments: list[str]) -> dict[str, Any]:
     """The keywords for the command's function."""
-    complaint, style = io.StringIO(), (DisallowNone, FlagCreatePairsOff)
+    complaint, style = io.StringIO(), (DisallowNone,)
     try:
         with redirect_stderr(complaint):
             return vars(
