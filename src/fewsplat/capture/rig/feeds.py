@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,6 @@ from fewsplat.capture.colmap_files import find_model, read_model
 from fewsplat.capture.decode import read_photo
 from fewsplat.capture.folder import VIDEO_SUFFIXES, child, files, natural, photo_folder, subfolders
 from fewsplat.capture.photo import Photo, stem
-from fewsplat.capture.rig.reel import Reel
 from fewsplat.geometry.arrays import Array
 from fewsplat.runtime.errors import InputError
 
@@ -38,15 +36,9 @@ class Feed:
         """The frames at ascending `indices`, decoded as they are asked for, under the camera's name."""
         if self.pictures:
             photos: Iterator[Photo] = (read_photo(self.pictures[i], self.name, size) for i in indices)
-        elif max(indices, default=0) and self._reel:
-            photos = self._reel.read(indices, size)
         else:
             photos = video.read_frames(self.path, list(map(video.frame_name, indices)), size, detail=False)
         return (replace(photo, name=self.name, device=(self.name,)) for photo in photos)
-
-    @cached_property
-    def _reel(self) -> Reel | None:
-        return Reel.of(self.path)
 
     @property
     def numbers(self) -> list[int]:
