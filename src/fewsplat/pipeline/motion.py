@@ -1,10 +1,13 @@
 """Training on a recording: its background as a still scene, and then what moves."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from fewsplat.capture.photo import Capture
 from fewsplat.capture.rig.recording import Recording
+from fewsplat.depth.prior import PROPOSED, DepthPrior
 from fewsplat.pipeline.geometry import Geometry
 from fewsplat.pipeline.options import PRESETS, FitOptions
 from fewsplat.runtime.journal import Journal
@@ -12,6 +15,7 @@ from fewsplat.scene.scene import Scene
 from fewsplat.train.loop import Watch, train
 from fewsplat.train.motion.backing import Background
 from fewsplat.train.motion.clearing import cleared, facing
+from fewsplat.train.motion.disputes import undisputed
 from fewsplat.train.motion.monocular import Monocular
 from fewsplat.train.motion.segments import Cuts, fit_motion
 from fewsplat.train.schedule import default_steps
@@ -32,6 +36,19 @@ def share_steps(recording: Recording, options: FitOptions) -> tuple[int, int]:
     return first, total - first
 
 
+def train_background(
+    plates: Capture, priors: Sequence[DepthPrior], options: FitOptions, checkpoint: Path | None, watch: Watch | None
+) -> tuple[Scene, list[float]]:
+    """As `train`, with guessed depth moved out of the other cameras' way."""
+    losses: list[float] = []
+
+    def fit(priors: Sequence[DepthPrior]) -> Scene:
+        scene, losses[:] = train(plates, undisputed(plates.photos, priors), options, checkpoint, watch)
+        return scene
+
+    return cleared(plates, priors, fit) if facing([plate.camera for plate in plates.photos]) else fit(priors), losses
+
+
 def with_motion(
     still: Scene,
     geometry: Geometry,
@@ -44,11 +61,11 @@ def with_motion(
     assert geometry.recording is not None
     plates, space = geometry.capture.photos, Workspace.around(geometry.capture.photos, geometry.priors)
     with journal.stage("train"):
-        if facing([plate.camera for plate in plates]):
+        if any((prior.trust == PROPOSED).any() for prior in geometry.priors):
             own, moving = _default_steps(geometry.recording, options)
             again = replace(options, steps=round((options.steps or 0) * own / moving))
             file = checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-cleared")
-            still = cleared(geometry.capture, geometry.priors, lambda p: train(geometry.capture, p, again, file)[0])
+            still = train_background(geometry.capture, geometry.priors, again, file, watch)[0]
         motion, losses = fit_motion(
             Cuts(geometry.recording, options.keyframe_gap),
             Background.of(still, plates, space),

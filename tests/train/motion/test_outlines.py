@@ -7,12 +7,13 @@ import raycast
 import raycast_motion as moving
 
 from fewsplat.capture.photo import Capture, Photo
-from fewsplat.depth.prior import PROPOSED, DepthPrior
+from fewsplat.depth.prior import PROPOSED, VERIFIED, DepthPrior
 from fewsplat.geometry.camera import Camera, look_at
 from fewsplat.scene.motion import Block
 from fewsplat.scene.scene import Scene
 from fewsplat.train.motion.change import matte
 from fewsplat.train.motion.clearing import cleared, facing
+from fewsplat.train.motion.disputes import undisputed
 from fewsplat.train.motion.hull import Hull
 
 
@@ -47,3 +48,15 @@ def test_a_guessed_wall_moves_out_from_between_the_opposite_camera_and_its_own_w
     )
     assert facing(cameras) and not facing([raycast.arc_camera(angle, 32, 24) for angle in (-30, 30)])
     assert given[0].depth[12, 16] > 6  # past the other camera
+
+
+def test_a_guess_that_another_camera_sees_through_goes_back_and_right_ones_stay():
+    views = [moving.still(name) for name in ("cam0", "cam3")]
+    plates, (y, x) = [Photo(view.name, view.pixels, view.camera) for view in views], np.s_[20:50, 65:95]
+    true = [DepthPrior(v.depth, np.full((120, 160), PROPOSED, np.uint8), np.zeros((120, 160, 3))) for v in views]
+    assert all(np.mean(a.depth != b.depth) < 0.01 for a, b in zip(undisputed(plates, true), true, strict=True))
+    near = replace(true[0], depth=true[0].depth.copy())
+    near.depth[y, x] *= 0.5
+    assert np.median(undisputed(plates, [near, true[1]])[0].depth[y, x] / true[0].depth[y, x]) > 0.8
+    sure = replace(near, trust=near.trust * 0 + VERIFIED)
+    assert np.array_equal(undisputed(plates, [sure, true[1]])[0].depth, near.depth)
