@@ -13,11 +13,13 @@ from fewsplat.depth.prior import DepthPrior
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.lookup import sightings
 from fewsplat.runtime.progress import track
+from fewsplat.runtime.threads import threaded
 
 _PIXELS = 2.0  # a voxel's side, at a typical depth
 _BAND = 8.0  # voxels along a ray within which a depth speaks of the same surface
-_SIDE = 1 << 20
-_STRIDES = np.array([_SIDE**2, _SIDE, 1])
+_SHIFTS = np.array([40, 20, 0])  # of a voxel's x, y and z in its key
+_SIDE, _STRIDES = 1 << 20, 1 << _SHIFTS
+_BLOCK = 1 << 15  # voxels that are fused together, within the processor's cache
 
 
 def mesh(photos: Sequence[Photo], priors: Sequence[DepthPrior], unit: float) -> tuple[Array, Array, Array]:
@@ -28,47 +30,62 @@ def mesh(photos: Sequence[Photo], priors: Sequence[DepthPrior], unit: float) -> 
     voxel = _PIXELS * unit / float(np.median([p.camera.fx for p in photos]))
 
     def to_grid(points: Array) -> Array:
-        far = np.maximum(np.linalg.norm(points - middle, axis=1, keepdims=True) / radius, 1)
+        far = _beyond(points - middle, radius)
         return (points - middle) * (1 + np.log(far)) / far / voxel + _SIDE / 2
 
     def to_world(cells: Array) -> Array:
         offsets = (cells - _SIDE / 2) * voxel
-        far = np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True) / radius, 1)
+        far = _beyond(offsets, radius)
         return middle + offsets * np.exp(far - 1) / far
 
-    keys = np.zeros(0, np.int64)
-    for photo, prior in pairs:
+    def touched(photo: Photo, prior: DepthPrior) -> Array:
         known = prior.depth > 0
         cells = to_grid(photo.camera.unproject(photo.camera.pixel_centres()[known], prior.depth[known]))
-        keys = _distinct(np.append(keys, cells.clip(2, _SIDE - 3).astype(np.int64) @ _STRIDES))
+        return _distinct(cells.clip(2, _SIDE - 3).astype(np.int64) @ _STRIDES)
+
+    keys = _distinct(np.concatenate(list(threaded(touched, photos, priors))))
     for stride in _STRIDES:
         keys = _distinct(keys + stride * np.arange(-1, 3)[:, None])
-    cells = keys[:, None] // _STRIDES % _SIDE
-    corners = to_world(cells)
-    band = _BAND * voxel * np.maximum(np.linalg.norm(corners - middle, axis=1) / radius, 1)
 
-    sums = np.zeros((len(keys), 5))  # weight, and weighted distance and colour
-    for photo, prior in track(pairs, "Fusing depth", len(pairs)):
-        inside, at, z = sightings(photo.camera, corners)
-        near = (np.abs(prior.depth[at] - z) < band[inside]) & (prior.depth[at] > 0)
-        inside, at, z = inside[near], (at[0][near], at[1][near]), z[near]
-        ahead = (prior.depth[at] - z) / band[inside]
-        # Surfaces seen from near and square on count most, and a depth fades out towards the band's edge.
-        weights = (np.abs(prior.normal[at][:, 2]) + 0.1) * (1 - np.abs(ahead)) * (unit / z) ** 2
-        sums[inside] += weights[:, None] * np.c_[np.ones(len(z)), ahead, photo.pixels[at]]
-    seen = sums[:, 0] > 0
-    values = sums[seen, 1:] / sums[seen, :1]
-    vertices, triangles = _surface_nets(keys[seen], values[:, 0], np.c_[cells[seen], values[:, 1:]])
+    def fused(keys: Array) -> tuple[Array, Array]:
+        """The voxels that some photo speaks of, and (N, 4) their signed distances and colours."""
+        corners = to_world(_cells(keys))
+        band = _BAND * voxel * _beyond(corners - middle, radius)[:, 0]
+        sums = np.zeros((len(keys), 5), np.float32)  # weight, and weighted distance and colour
+        for photo, prior in pairs:
+            inside, at, z = sightings(photo.camera, corners)
+            depth = prior.depth[at]
+            near = np.flatnonzero((np.abs(depth - z) < band[inside]) & (depth > 0))
+            inside, at, z = inside[near], (at[0][near], at[1][near]), z[near]
+            ahead = (depth[near] - z) / band[inside]
+            # Surfaces seen from near and square on count most, and a depth fades out towards the band's edge.
+            weights = (np.abs(prior.normal[*at, 2]) + 0.1) * (1 - np.abs(ahead)) * (unit / z) ** 2
+            sums[inside] += weights[:, None] * np.column_stack([np.ones(len(z)), ahead, photo.pixels[at]])
+        seen = sums[:, 0] > 0
+        return keys[seen], sums[seen, 1:] / sums[seen, :1]
+
+    blocks = np.array_split(keys, len(keys) // _BLOCK + 1)
+    keys, values = map(np.concatenate, zip(*track(threaded(fused, blocks), "Fusing depth", len(blocks)), strict=True))
+    vertices, triangles = _surface_nets(keys, values[:, 0], values[:, 1:])
     return to_world(vertices[:, :3]), np.rint(vertices[:, 3:]).astype(np.uint8), triangles
+
+
+def _beyond(offsets: Array, radius: float) -> Array:
+    """(N, 1) lengths in radii, and at least 1."""
+    return np.maximum(np.sqrt(np.einsum("nc,nc->n", offsets, offsets))[:, None] / radius, 1)
+
+
+def _cells(keys: Array) -> Array:
+    return (keys[:, None] >> _SHIFTS) & (_SIDE - 1)
 
 
 def _distinct(keys: Array) -> Array:
     keys = np.sort(keys, axis=None, kind="stable")  # quick on runs that are already sorted
-    return keys[np.diff(keys, prepend=-1) > 0]
+    return keys[np.append(True, keys[1:] != keys[:-1])] if len(keys) else keys
 
 
-def _surface_nets(keys: Array, distances: Array, attributes: Array) -> tuple[Array, Array]:
-    """Each voxel edge that the surface crosses gives a quad; a voxel's vertex is its crossings' mean."""
+def _surface_nets(keys: Array, distances: Array, colours: Array) -> tuple[Array, Array]:
+    """Each voxel edge that the surface crosses gives a quad; a voxel's vertex and colour are its crossings' mean."""
     crossings, quads = [], []
     for axis in range(3):
         along, u, v = np.roll(_STRIDES, -axis)
@@ -76,7 +93,8 @@ def _surface_nets(keys: Array, distances: Array, attributes: Array) -> tuple[Arr
         starts = np.flatnonzero((keys[ends] == keys + along) & ((distances > 0) != (distances[ends] > 0)))
         ends = ends[starts]
         share = (distances[starts] / (distances[starts] - distances[ends]))[:, None]
-        crossings.append(attributes[starts] * (1 - share) + attributes[ends] * share)
+        places = _cells(keys[starts]) + share * np.eye(3)[axis]
+        crossings.append(np.hstack([places, colours[starts] * (1 - share) + colours[ends] * share]))
         around = keys[starts, None] - np.array([0, u, u + v, v])
         quads.append(np.where(distances[ends, None] > 0, around, around[:, ::-1]))
     corners = np.unique(np.concatenate(quads).ravel(), return_inverse=True)[1]

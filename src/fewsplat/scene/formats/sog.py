@@ -83,8 +83,9 @@ def _webp(values: Array, width: int) -> bytes:
 
     grid = np.pad(values.astype(np.uint8), ((0, -len(values) % width), (0, 0)))
     file = io.BytesIO()
-    # Without `exact`, colours under zero alpha are altered.
-    Image.fromarray(grid.reshape(-1, width, values.shape[1])).save(file, "WEBP", lossless=True, exact=True, quality=25)
+    picture = Image.fromarray(grid.reshape(-1, width, values.shape[1]))
+    # Without `exact`, colours under zero alpha are altered. Slower methods save under 1% on such noisy pictures.
+    picture.save(file, "WEBP", lossless=True, exact=True, quality=25, method=1)
     return file.getvalue()
 
 
