@@ -31,13 +31,10 @@ torch.use_deterministic_algorithms(True)  # fills new tensors, which no kernel w
 
 
 def rasterising():
-    from fewsplat.raster.gpu import autograd
-    from fewsplat.raster.inputs import Frustum
-
-    frustum = Frustum(raycast.arc_camera(0))
     shape = [torch.ones(20, *rest, requires_grad=True) for rest in ((3,), (4,), (3,), ())]
-    for colours in autograd.shade(shape[0], torch.ones(20, 16, 3), torch.eye(4)), torch.ones(20, 13):
-        autograd.rasterise(*shape, colours, torch.eye(4), frustum)[0].sum().backward()
+    for colours, degree in (torch.ones(20, 16, 3), 3), (torch.ones(20, 13), None):
+        view = torch.eye(4, requires_grad=True)[None], torch.eye(3)[None], 64, 48
+        fewsplat.rasterization(*shape, colours, *view, sh_degree=degree)[0].sum().backward()
 
 
 def training():
@@ -110,7 +107,7 @@ def build(capability):
     built = {}
 
     def compile_instead(kernel, programs, *arguments):
-        compiled = kernel.jitted.warmup(*arguments, grid=(1,), num_warps=kernel.warps)
+        compiled = kernel.jitted.warmup(*arguments, grid=(1,), **kernel.options)
         built[compiled.hash] = kernel, compiled
         for tensor in filter(torch.is_tensor, arguments):
             if not tensor.is_floating_point():

@@ -16,18 +16,22 @@ def _flat(value):
     return [leaf for part in value for leaf in _flat(part)] if isinstance(value, tuple) else [value]
 
 
+def _extent(tensor):
+    """The bytes from its first element to the end of its last."""
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return (last + 1) * tensor.element_size() * (tensor.numel() > 0)
+
+
 class _Launch:
     """Which program has read, written and added to each four bytes of the tensors in the arguments."""
 
     def __init__(self, arguments):
         flat = _flat(arguments)
         assert not any(isinstance(x, np.ndarray) for x in flat), "a kernel was handed a host array"
-        tensors = [x for x in flat if torch.is_tensor(x)]
-        assert all(x.is_contiguous() for x in tensors)
+        spans = [(x.data_ptr(), _extent(x)) for x in flat if torch.is_tensor(x)]
+        spans.sort(key=lambda span: -span[1])  # a view's accesses count as those of what it is part of
         kinds = "read", "write", "add"
-        self._owners = {
-            (x.data_ptr(), x.nbytes): {k: np.full((x.nbytes + 3) // 4, _NOBODY) for k in kinds} for x in tensors
-        }
+        self._owners = {span: {k: np.full((span[1] + 3) // 4, _NOBODY) for k in kinds} for span in spans}
 
     def touch(self, kind, addresses, program):
         if not addresses.size:
@@ -63,7 +67,7 @@ def watched():
 
         def access(*arguments):
             program = np.ravel_multi_index(builder.grid_idx, builder.grid_dim)
-            launch.touch(kind, arguments[pointers].data[arguments[mask].data].astype(np.int64), program)
+            launch.touch(kind, arguments[pointers].data[arguments[mask].data != 0].astype(np.int64), program)
             return plain(*arguments)
 
         return patch.object(builder, name, access)

@@ -13,6 +13,7 @@ import inspect
 import linecache
 import textwrap
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache, cached_property
 from types import FunctionType, ModuleType
 from typing import Any, TypeAlias
@@ -66,6 +67,11 @@ _FORMS = {
 }
 
 
+def _fixed(annotation: ast.expr | None) -> ast.expr | None:
+    """The one annotation that Triton needs."""
+    return ast.parse("tl.constexpr", mode="eval").body if annotation and ast.unparse(annotation) == "Constant" else None
+
+
 class _Globals(ast.NodeTransformer):
     """Writes out a function's constants, and collects in `scope` what else it names."""
 
@@ -104,6 +110,8 @@ class _Globals(ast.NodeTransformer):
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
         assert node.value
+        if annotation := _fixed(node.annotation):
+            return ast.AnnAssign(node.target, annotation, self.visit(node.value), simple=1)
         return ast.Assign([node.target], self.visit(node.value), lineno=node.lineno)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
@@ -127,8 +135,7 @@ def _copy(function: Any) -> Any:
     tree.body = names.visit(ast.Module(tree.body, [])).body
     tree.args.defaults = list(map(names.visit, tree.args.defaults))
     for argument in tree.args.args:
-        fixed = argument.annotation and ast.unparse(argument.annotation) == "Constant"
-        argument.annotation = ast.parse("tl.constexpr", mode="eval").body if fixed else None
+        argument.annotation = _fixed(argument.annotation)
     source, file = ast.unparse(tree) + "\n", f"<{function.__module__}.{function.__name__}>"
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file  # where Triton reads it
     exec(compile(source, file, "exec"), names.scope)
@@ -146,8 +153,8 @@ def _callee(function: Any) -> Any:
 class GpuKernel:
     """Calling it with `(programs, *arguments)` launches that many programs, or a grid of them, and does not wait."""
 
-    def __init__(self, function: Callable[..., None], warps: int) -> None:
-        self._function, self.warps = function, warps
+    def __init__(self, function: Callable[..., None], options: dict[str, Any]) -> None:
+        self._function, self.options = function, options
 
     @cached_property
     def jitted(self) -> Any:
@@ -157,13 +164,16 @@ class GpuKernel:
     def __call__(self, programs: int | tuple[int, ...], *arguments: Any) -> None:
         grid = programs if isinstance(programs, tuple) else (programs,)
         if all(grid):
-            with np.errstate(all="ignore"):  # for the interpreter, which computes in numpy
-                self.jitted[grid](*arguments, num_warps=self.warps)
+            with np.errstate(all="ignore") if INTERPRETED else nullcontext():  # the interpreter computes in numpy
+                self.jitted[grid](*arguments, **self.options)
 
 
-def gpu_kernel(warps: int = 4) -> Callable[[Callable[..., None]], GpuKernel]:
-    """Compile a kernel on first use, for programs of this many warps. The functions it calls need no decorator."""
-    return lambda function: GpuKernel(function, warps)
+def gpu_kernel(warps: int = 4, registers: int | None = None) -> Callable[[Callable[..., None]], GpuKernel]:
+    """Compile a kernel on first use, for programs of this many warps. The functions it calls need no decorator.
+
+    A cap on each thread's `registers` lets more programs run at once.
+    """
+    return lambda function: GpuKernel(function, {"num_warps": warps, "maxnreg": registers})
 
 
 def scalars(memory: Pointer, count: Constant) -> Any:
@@ -172,6 +182,11 @@ def scalars(memory: Pointer, count: Constant) -> Any:
     for k in tl.static_range(count):
         values += (tl.load(memory + k),)
     return values
+
+
+def set_scalars(memory: Pointer, values: Any) -> None:
+    for k in tl.static_range(len(values)):
+        tl.store(memory + k, values[k])
 
 
 def uploaded(array: Array, dtype: torch.dtype | None = None) -> torch.Tensor:

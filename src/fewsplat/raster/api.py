@@ -1,14 +1,16 @@
 """`fewsplat.rasterization`: the rasteriser behind gsplat's arguments."""
 
+from collections import UserDict
+from collections.abc import Callable, MutableMapping, Sequence
+from functools import cached_property
 from importlib import import_module
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from fewsplat.geometry.camera import Camera
 from fewsplat.kernels.device import current, interpreted
-from fewsplat.raster.inputs import Frustum
+from fewsplat.raster.inputs import Request
 from fewsplat.raster.projection import LOG2_MIN_ALPHA, TWO_LN2
 
 RenderMode = Literal["RGB", "D", "ED", "RGB+D", "RGB+ED"]
@@ -31,25 +33,22 @@ def rasterization(
     sh_degree: int | None = None,
     backgrounds: Tensor | None = None,  # (V, D)
     render_mode: RenderMode = "RGB",
-) -> tuple[Tensor, Tensor, dict[str, Any]]:
+) -> tuple[Tensor, Tensor, MutableMapping[str, Any]]:
     """Draw N Gaussians from V cameras: (V, H, W, D) colours, (V, H, W, 1) alphas, and facts about each footprint.
 
     "D" appends depth times alpha, and "ED" expected depth. Gradients reach every tensor but `Ks`.
     A Gaussian with a value that is not finite is not drawn. It runs on the device that holds the tensors.
     """
-    count, views = len(means), len(viewmats)
-    if colors.dim() == (2 if sh_degree is None else 3):
-        colors = colors.expand(views, *colors.shape)
-    channels = colors.shape[-1]
-    if sh_degree is not None:
-        if sh_degree not in range(4) or colors.dim() != 4 or colors.shape[2] < (sh_degree + 1) ** 2:
-            raise ValueError(f"sh_degree must be 0 to 3, and colors (N, K, 3) with K >= {(sh_degree + 1) ** 2}")
-        colors = colors[:, :, : (sh_degree + 1) ** 2]
+    count, views, channels = len(means), len(viewmats), colors.shape[-1]
+    colour = (channels,) if sh_degree is None else (colors.shape[-2], 3)
+    if sh_degree is not None and (sh_degree not in range(4) or colors.dim() < 3 or colour[0] < (sh_degree + 1) ** 2):
+        raise ValueError(f"sh_degree must be 0 to 3, and colors (N, K, 3) with K >= {(sh_degree + 1) ** 2}")
+    shared = colors.dim() == 1 + len(colour)
     _check("means", means, count, 3)
     _check("quats", quats, count, 4)
     _check("scales", scales, count, 3)
     _check("opacities", opacities, count)
-    _check("colors", colors, views, count, *((channels,) if sh_degree is None else (colors.shape[2], 3)))
+    _check("colors", colors, *(() if shared else (views,)), count, *colour)
     _check("viewmats", viewmats, views, 4, 4)
     _check("Ks", Ks, views, 3, 3)
     if backgrounds is not None:
@@ -65,22 +64,17 @@ def rasterization(
         raise ValueError(f"the tensors are on {means.device}; the rasteriser runs on the CPU and on CUDA")
 
     on_gpu = means.is_cuda or (interpreted() and current() == "cuda")
-    kernels, drawn = import_module(f"fewsplat.raster.{'gpu' if on_gpu else 'cpu'}.autograd"), []
-    for pose, k, features in zip(viewmats, Ks.tolist(), colors, strict=True):
-        camera = Camera(width, height, k[0][0], k[1][1], k[0][2], k[1][2], pose.detach().double().cpu().numpy())
-        if sh_degree is not None:
-            features = kernels.shade(means, features, pose)
-        frustum = Frustum(camera, near_plane, far_plane, eps2d)
-        drawn.append(kernels.rasterise(means, quats, scales, opacities, features, pose, frustum))
-    images, footprints = (torch.stack(part) if views > 1 else part[0][None] for part in zip(*drawn, strict=True))
-    blended, depths, alphas = images.split([channels, 1, 1], dim=-1)
+    draw = import_module(f"fewsplat.raster.{'gpu' if on_gpu else 'cpu'}.autograd").draw
+    request = Request(width, height, near_plane, far_plane, eps2d, sh_degree, depth=render_mode != "RGB")
+    each = zip(viewmats, Ks, [colors] * views if shared else colors, strict=True)
+    drawn = (draw(request, pose, k, means, quats, scales, opacities, features) for pose, k, features in each)
+    *parts, footprints = zip(*drawn, strict=True)
+    image, alphas = ((torch.cat(part) if views > 1 else part[0]).to(means.dtype) for part in parts)
     if backgrounds is not None:
-        blended = blended + (1 - alphas) * backgrounds[:, None, None]
+        image = image + (1 - alphas) * torch.nn.functional.pad(backgrounds, (0, int(request.depth)))[:, None, None]
     if render_mode.endswith("ED"):
-        depths = depths / alphas.clamp(min=1e-10)
-    parts = [blended if part == "RGB" else depths for part in render_mode.split("+")]
-    meta = {"width": width, "height": height, "n_cameras": views, **_describe(footprints, opacities.detach())}
-    return torch.cat(parts, dim=-1), alphas.contiguous(), meta
+        image = torch.cat([image[..., :-1], image[..., -1:] / alphas.clamp(min=1e-10)], dim=-1)
+    return image if "RGB" in render_mode else image[..., -1:].contiguous(), alphas, _Meta(request, footprints)
 
 
 def _check(name: str, tensor: Tensor, *shape: int) -> None:
@@ -88,14 +82,24 @@ def _check(name: str, tensor: Tensor, *shape: int) -> None:
         raise ValueError(f"{name} must have shape {shape}, not {tuple(tensor.shape)}")
 
 
-def _describe(footprints: Tensor, opacities: Tensor) -> dict[str, Tensor]:
-    """gsplat's unpacked `meta`, without gradients."""
-    ux, uy, vy, depths = footprints[..., 2:].unbind(-1)
-    reach = (opacities.log2() - LOG2_MIN_ALPHA).sqrt() / vy
-    radii = torch.stack([reach * torch.hypot(uy, vy) / ux, reach], dim=-1)
-    return {
-        "means2d": footprints[..., :2],
-        "depths": depths,
-        "conics": TWO_LN2 * torch.stack([ux * ux, ux * uy, uy * uy + vy * vy], dim=-1),
-        "radii": torch.where(ux[..., None] > 0, radii.ceil().clamp(max=2**30), 0).int(),
-    }
+class _Meta(UserDict[str, Any]):
+    """gsplat's unpacked `meta`, without gradients. It is worked out when first read, as most callers never do."""
+
+    def __init__(self, request: Request, footprints: Sequence[Callable[[], Tensor]]) -> None:
+        self._request, self._footprints = request, footprints
+
+    @cached_property
+    def data(self) -> dict[str, Any]:  # type: ignore[override]
+        footprints = torch.stack([view() for view in self._footprints])
+        ux, uy, vy, log2_opacities, depths = footprints[..., 2:].unbind(-1)
+        reach = (log2_opacities - LOG2_MIN_ALPHA).sqrt() / vy
+        radii = torch.stack([reach * torch.hypot(uy, vy) / ux, reach], dim=-1)
+        return {
+            "width": self._request.width,
+            "height": self._request.height,
+            "n_cameras": len(footprints),
+            "means2d": footprints[..., :2],
+            "depths": depths,
+            "conics": TWO_LN2 * torch.stack([ux * ux, ux * uy, uy * uy + vy * vy], dim=-1),
+            "radii": torch.where(ux[..., None] > 0, radii.ceil().clamp(max=2**30), 0).int(),
+        }

@@ -37,6 +37,23 @@ def as_column(rows: Array, capacity: int | None = None) -> Array:
     return column
 
 
+class Request(NamedTuple):
+    """What `rasterization` asks of a back end, besides the tensors."""
+
+    width: int
+    height: int
+    near: float
+    far: float
+    dilation: float
+    degree: int | None  # of the harmonics; None if the colours are given as they are
+    depth: bool  # whether depth times alpha is a last channel
+
+
+def slope_range(size: Any, principal: Any, focal: Any) -> tuple[Any, Any]:
+    """The slopes between which footprints are linearised: the image and 15% each side."""
+    return (-0.15 * size - principal) / focal, (1.15 * size - principal) / focal
+
+
 @dataclass(frozen=True)
 class Frustum:
     camera: Camera
@@ -46,10 +63,9 @@ class Frustum:
 
     @property
     def slope_limits(self) -> tuple[Array, Array]:
-        """The range of (x/z, y/z) within which footprints are linearised: the image and 15% each side."""
+        """The least (x/z, y/z) and the greatest."""
         c = self.camera
-        size, principal, focal = np.array([[c.width, c.height], [c.cx, c.cy], [c.fx, c.fy]])
-        return (-0.15 * size - principal) / focal, (1.15 * size - principal) / focal
+        return slope_range(*np.array([[c.width, c.height], [c.cx, c.cy], [c.fx, c.fy]]))
 
     @property
     def packed(self) -> Array:

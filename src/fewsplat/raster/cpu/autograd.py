@@ -1,5 +1,6 @@
-"""The CPU kernels as torch functions, with the twin's arguments."""
+"""The CPU kernels as torch functions."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,14 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from fewsplat.geometry.arrays import Array
+from fewsplat.geometry.camera import Camera
 from fewsplat.kernels.lanes import LANES
 from fewsplat.kernels.memory import zeros
 from fewsplat.kernels.threads import run
 from fewsplat.raster.cpu import shade as kernels
 from fewsplat.raster.cpu.rasteriser import Rasteriser, chunks
-from fewsplat.raster.footprint import HEAD, UX, UY, VY, X, Y
-from fewsplat.raster.inputs import CENTRE, Frustum, Splats, as_column
+from fewsplat.raster.footprint import HEAD
+from fewsplat.raster.inputs import CENTRE, Frustum, Request, Splats, as_column
 from fewsplat.raster.twin import centre_of
 
 
@@ -74,22 +76,22 @@ class _Rasterise(torch.autograd.Function):
         return None, None, d_pose, *map(_rows, d_splats, rows)
 
 
-def shade(means: Tensor, coefficients: Tensor, cam_from_world: Tensor) -> Tensor:
-    return _Shade.apply(means, coefficients, centre_of(cam_from_world))
+def draw(request: Request, *tensors: Tensor) -> tuple[Tensor, Tensor, Callable[[], Tensor]]:
+    """One view, from its pose and intrinsics, and the means, quaternions, scales, opacities and colours.
 
+    It gives the (1, H, W, C) image, its (1, H, W, 1) alpha, and what makes (N, 7) footprints: a record's head and the
+    depth, or zeros for a Gaussian not seen.
+    """
+    (pose, intrinsics, means, *shape, features), rasteriser = tensors, Rasteriser(activated=True)
+    (fx, _, cx), (_, fy, cy), _ = intrinsics.tolist()
+    camera = Camera(request.width, request.height, fx, fy, cx, cy, pose.detach().double().numpy())
+    if request.degree is not None:
+        features = _Shade.apply(means, features[:, : (request.degree + 1) ** 2], centre_of(pose))
+    frustum, channels = Frustum(camera, request.near, request.far, request.dilation), features.shape[1]
+    image = _Rasterise.apply(frustum, rasteriser, pose, means, *shape, features)[None]
 
-def rasterise(
-    means: Tensor,
-    quats: Tensor,
-    scales: Tensor,
-    opacities: Tensor,
-    features: Tensor,
-    cam_from_world: Tensor,
-    frustum: Frustum,
-) -> tuple[Tensor, Tensor]:
-    """The twin's image, and (N, 6) footprints (x, y, ux, uy, vy, depth) that are zero for Gaussians not seen."""
-    rasteriser = Rasteriser(activated=True)
-    image = _Rasterise.apply(frustum, rasteriser, cam_from_world, means, quats, scales, opacities, features)
-    seen = (rasteriser.seen[:, None] >> np.arange(LANES) & 1).reshape(-1, 1)
-    footprints = np.where(seen, rasteriser.records[:, [X, Y, UX, UY, VY, HEAD + features.shape[1]]], 0)
-    return image, torch.from_numpy(footprints[: len(means)])
+    def footprints() -> Tensor:
+        seen = (rasteriser.seen[:, None] >> np.arange(LANES) & 1).reshape(-1, 1)
+        return torch.from_numpy(np.where(seen, rasteriser.records[:, [*range(HEAD), HEAD + channels]], 0)[: len(means)])
+
+    return image[..., : channels + request.depth].contiguous(), image[..., -1:].contiguous(), footprints

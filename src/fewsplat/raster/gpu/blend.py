@@ -1,4 +1,4 @@
-"""Alpha blending of one tile's list, and its gradient. Both run front to back, a few Gaussians at a time.
+"""Alpha blending of one tile, and its gradient. Both run front to back, a batch of Gaussians at a time.
 
 A batch is a block of Gaussians by pixels. A thread holds its pixels for the whole batch, so transmittance is a running
 product in its own registers. The gradient's sums over pixels are two small matrix products on the tensor cores.
@@ -9,137 +9,167 @@ from typing import Any
 import triton.language as tl
 
 from fewsplat.kernels.gpu import INTERPRETED, Block, Constant, Pointer, gpu_kernel
-from fewsplat.raster.footprint import HEAD, LOG2_OPACITY, UX, UY, VY, X, Y
-from fewsplat.raster.gpu.layout import TILE, picked, placed, unstacked
+from fewsplat.raster.footprint import HEAD, UX, UY, VY, X, Y
+from fewsplat.raster.gpu.binning import opened, picked
+from fewsplat.raster.gpu.layout import (
+    LOWERED,
+    PLANES,
+    TILE,
+    Column,
+    blocks,
+    fields,
+    placed,
+    row,
+    rows,
+    set_row,
+    unstacked,
+    zeros,
+)
+from fewsplat.raster.gpu.shortcuts import LEAST_EXPONENT, flushed_exp2, reciprocal, running_products, shelf, spread
 from fewsplat.raster.projection import LOG2_MIN_ALPHA, MAX_ALPHA, MIN_TRANSMITTANCE
 
-_BATCH = 32 if INTERPRETED else 8  # more would take all of a thread's registers; the interpreter pays by the batch
+LOWERING = LOG2_MIN_ALPHA - LEAST_EXPONENT
+"""Taken from each exponent, so that the exponential itself drops an alpha that is too faint."""
+_RAISING = 2**LOWERING
+_CAP = MAX_ALPHA / _RAISING
+_BATCH = 32 if INTERPRETED else 16  # the interpreter pays by the batch
 _PIXELS = TILE * TILE
 _MIDDLE = (TILE - 1) / 2
 
 
-def _tile(width: Block) -> Any:
-    """This program's first pixel, and its centre on the image."""
-    across = (width + (TILE - 1)) // TILE
-    left, top = tl.program_id(0) % across * TILE, tl.program_id(0) // across * TILE
-    return (left, top), (left + TILE / 2, top + TILE / 2)
-
-
 def _offsets() -> tuple[Block, Block]:
-    """Each pixel's x and y from the tile's centre. They and their products are exact in TensorFloat-32."""
+    """Each pixel's x and y from the tile's centre. They and their products are exact in TensorFloat-32.
+
+    A thread's two pixels are on one line, and share its terms.
+    """
     pixel = tl.arange(0, _PIXELS)
-    return pixel % TILE - _MIDDLE, pixel // TILE - _MIDDLE
+    return pixel // TILE - _MIDDLE, pixel % TILE - _MIDDLE
 
 
-def _pixels(corner: Any, width: Block, height: Block) -> tuple[Block, Block, Block]:
-    """Where the tile's pixels stand in a plane, which of them exist, and the size of a plane."""
+def _pixels(width: Block, height: Block) -> tuple[Block, Block]:
+    """Where the tile's pixels stand in a plane, and which of them exist."""
     pixel = tl.arange(0, _PIXELS)
-    x, y = corner[0] + pixel % TILE, corner[1] + pixel // TILE
-    return y * width + x, (x < width) & (y < height), width.to(tl.int64) * height
+    x, y = tl.program_id(0) * TILE + pixel // TILE, tl.program_id(1) * TILE + pixel % TILE
+    return y.to(tl.int64) * width + x, (x < width) & (y < height)
 
 
-def _batch(records: Pointer, place: Block, listed: Block, size: Constant) -> Any:
-    """The batch's records as a tuple of fields. Past the end of the list they are too faint to show."""
-    field = tl.arange(0, size)[None, :]
-    block = tl.load(records + place[:, None] + field, listed[:, None], 0.0)
-    return unstacked(tl.where(listed[:, None] | (field != LOG2_OPACITY), block, 2 * LOG2_MIN_ALPHA))
+def _next(source: Any, cursor: Any, records: Pointer, size: Constant) -> Any:
+    """The next batch's Gaussians and their records, which arrive while this batch is blended; and the cursor."""
+    owners, cursor = picked(source, cursor, _BATCH)
+    return owners, blocks(records + owners.to(tl.int64) * size, size, owners >= 0), cursor
 
 
-def _weigh(record: Any, centre: Any, transmittance: Block) -> Any:
-    """The weights, alpha / (1 - alpha), where alpha is below its cap, the transmittance left, and the whitening."""
-    ux, uy, vy, dx, dy = record[UX], record[UY], record[VY], centre[0] - record[X], centre[1] - record[Y]
-    u0, v0 = ux * dx + uy * dy, vy * dy
-    x, y = _offsets()
-    u, v = u0[:, None] + ux[:, None] * x[None, :] + uy[:, None] * y[None, :], v0[:, None] + vy[:, None] * y[None, :]
-    power = record[LOG2_OPACITY][:, None] - u * u - v * v
-    alpha = tl.where(power >= LOG2_MIN_ALPHA, tl.minimum(power.exp2(), MAX_ALPHA), 0.0)
-    after, root = transmittance[None, :] * tl.cumprod(1.0 - alpha, 0), (1.0 - alpha).rsqrt()
-    odds = tl.where(after > MIN_TRANSMITTANCE, alpha * root * root, 0.0)  # a root squared is quicker than dividing
-    return after * odds, odds, alpha < MAX_ALPHA, tl.min(after, 0), (u0, v0, ux, uy, vy)
+def _local(owners: Block, record: Any, planes: Constant) -> Any:
+    """A record for this tile: u and v at its centre, ux, uy, vy, the exponent, the planes, and any filling."""
+    dx, dy = (tl.program_id(0) + 0.5) * TILE - record[X], (tl.program_id(1) + 0.5) * TILE - record[Y]
+    exponent = tl.where(owners >= 0, record[LOWERED], 2 * LEAST_EXPONENT)
+    head = record[UX] * dx + record[UY] * dy, record[VY] * dy, record[UX], record[UY], record[VY], exponent
+    return (head + record[PLANES:] + (dx, dy))[: (HEAD + planes + 3) // 4 * 4]
+
+
+def _goes_on(cursor: Any, transmittance: Block) -> Block:
+    return (cursor[2] < cursor[1]) & (tl.max((transmittance > MIN_TRANSMITTANCE).to(tl.int32), 0) > 0)
+
+
+def _last(block: Block) -> Block:
+    """The last row. As a sum of integers it costs nothing, since the compiler knows that the others are zero."""
+    bits = tl.where(tl.arange(0, _BATCH)[:, None] == _BATCH - 1, block.to(tl.int32, bitcast=True), 0)
+    return tl.sum(bits, 0).to(tl.float32, bitcast=True)
+
+
+def _weigh(local: Any, transmittance: Block) -> Any:
+    """The weights, 1 - alpha, where a weight follows its Gaussian's falloff, and the transmittance left."""
+    (u0, v0, ux, uy, vy, exponent), (x, y) = local[:HEAD], _offsets()
+    u, v = u0 + uy * y[None, :] + ux * x[None, :], v0 + vy * y[None, :]
+    lowered = flushed_exp2(exponent - v * v - u * u)
+    clear = 1.0 - _RAISING * tl.minimum(lowered, _CAP)
+    before, after = running_products(transmittance, clear)
+    shown = after > MIN_TRANSMITTANCE
+    return tl.where(shown, before - after, 0.0), clear, shown & (lowered < _CAP), _last(after)
 
 
 @gpu_kernel(warps=1)
 def blend(
-    starts: Pointer,
-    entries: Pointer,
+    lists: tuple[Pointer, ...],
     records: Pointer,
-    image: Pointer,  # (planes, height, width)
+    image: Column,  # (planes, pixels)
+    alpha: Pointer,
     width: int,
     height: int,
     planes: Constant,
     size: Constant,
 ) -> None:
-    corner, centre = _tile(width)
-    first, end, k = tl.load(starts + tl.program_id(0)), tl.load(starts + tl.program_id(0) + 1), tl.arange(0, _BATCH)
-    transmittance = tl.full((_PIXELS,), 1.0, tl.float32)
-    sums: Any = ()
-    for _ in tl.static_range(planes):
-        sums += (tl.full((_PIXELS,), 0.0, tl.float32),)
-    while first < end:
-        listed = first + k < end
-        record = _batch(records, tl.load(entries + first + k, listed, 0).to(tl.int64) * size, listed, size)
-        weighed, before, sums = _weigh(record, centre, transmittance), sums, ()
+    source, cursor = opened(lists, width, _BATCH)
+    owners, record, cursor = _next(source, cursor, records, size)
+    memory, transmittance = shelf(_BATCH * size), tl.full((_PIXELS,), 1.0, tl.float32)
+    sums = zeros(planes + 1, _PIXELS)
+    while _goes_on(cursor, transmittance):
+        local = _local(owners, fields(record), planes)
+        owners, record, cursor = _next(source, cursor, records, size)
+        local = spread(local, _PIXELS, memory)
+        weighed, before, sums = _weigh(local, transmittance), sums, ()
         for c in tl.static_range(planes):
-            sums += (before[c] + tl.sum(weighed[0] * record[HEAD + c][:, None], 0),)
-        transmittance = weighed[3]
-        first = tl.where(tl.max(transmittance, 0) > MIN_TRANSMITTANCE, first + _BATCH, end)
-    at, inside, plane = _pixels(corner, width, height)
+            sums += (before[c] + tl.sum(weighed[0] * local[HEAD + c], 0),)
+        sums, transmittance = sums + (before[planes] + tl.sum(weighed[0], 0),), weighed[3]  # noqa: RUF005
+    at, inside = _pixels(width, height)
     for c in tl.static_range(planes):
-        tl.store(image + c * plane + at, sums[c], inside)
+        set_row(image, c, at, inside, sums[c])
+    tl.store(alpha + at, sums[planes], inside)
 
 
-def _whitened(raw: tuple[Block, ...], whitening: tuple[Block, ...]) -> tuple[Block, ...]:
+def _whitened(raw: tuple[Block, ...], local: Any) -> tuple[Block, ...]:
     """The moments 1, u, v, uu, uv and vv, from those of 1, x, y, xx, xy and yy about the tile's centre."""
-    (q, qx, qy, qxx, qxy, qyy), (u0, v0, ux, uy, vy) = raw, whitening
+    (q, qx, qy, qxx, qxy, qyy), (u0, v0, ux, uy, vy) = raw[:6], local[:5]
     qu, qv = u0 * q + ux * qx + uy * qy, v0 * q + vy * qy
     qux, quy = u0 * qx + ux * qxx + uy * qxy, u0 * qy + ux * qxy + uy * qyy
     return q, qu, qv, u0 * qu + ux * qux + uy * quy, v0 * qu + vy * quy, v0 * qv + vy * (v0 * qy + vy * qyy)
 
 
-def _add(places: Pointer, values: Block) -> None:
-    """Zeros are skipped, and with them all that lies past the list or the record."""
-    tl.atomic_add(places, values, values != 0.0, sem="relaxed")
+def _add(d_records: Pointer, owners: Block, first: Constant, size: Constant, values: Block) -> None:
+    field = first + tl.arange(0, values.shape[1])[None, :]
+    places = d_records + owners[:, None].to(tl.int64) * size + field
+    tl.atomic_add(places, values, (owners[:, None] >= 0) & (field < size), sem="relaxed")
 
 
 @gpu_kernel(warps=1)
 def blend_backward(
-    starts: Pointer,
-    entries: Pointer,
+    lists: tuple[Pointer, ...],
     records: Pointer,
-    image: Pointer,
-    d_image: Pointer,
+    image: Column,
+    alpha: Pointer,
+    d_image: Column,
+    d_alpha: Pointer,  # or None
     d_records: Pointer,  # added to
     width: int,
     height: int,
     planes: Constant,
     size: Constant,
+    padded: Constant,  # a power of two, at least 8 and at least `planes`
 ) -> None:
-    corner, centre = _tile(width)
-    first, end, k = tl.load(starts + tl.program_id(0)), tl.load(starts + tl.program_id(0) + 1), tl.arange(0, _BATCH)
-    at, inside, plane = _pixels(corner, width, height)
-    gradients: Any = ()
-    behind = tl.full((_PIXELS,), 0.0, tl.float32)  # what the Gaussians to come add to the loss
+    at, inside = _pixels(width, height)
+    gradients = rows(d_image, 0, planes, at, inside)
+    cover = tl.full((_PIXELS,), 0.0, tl.float32) if d_alpha is None else tl.load(d_alpha + at, inside, 0.0)
+    spent = -cover * tl.load(alpha + at, inside, 0.0)  # less what the Gaussians to come add to the loss
     for c in tl.static_range(planes):
-        gradients += (tl.load(d_image + c * plane + at, inside, 0.0),)
-        behind += gradients[c] * tl.load(image + c * plane + at, inside, 0.0)
-    channel, moment = tl.arange(0, 8 if planes <= 8 else size)[None, :], tl.arange(0, 8)[None, :]
-    by_channel = tl.load(d_image + channel * plane + at[:, None], inside[:, None] & (channel < planes - 1), 0.0)
+        spent -= gradients[c] * row(image, c, at, inside)
     x, y = _offsets()
-    powers = placed(tl.full((_PIXELS, 8), 1.0, tl.float32), moment, 1, (x, y, x * x, x * y, y * y))
-    transmittance = tl.full((_PIXELS,), 1.0, tl.float32)
-    while first < end:
-        listed = first + k < end
-        place = tl.load(entries + first + k, listed, 0).to(tl.int64) * size
-        record = _batch(records, place, listed, size)
-        weights, odds, free, transmittance, whitening = _weigh(record, centre, transmittance)
-        worth = gradients[planes - 1][None, :]
-        for c in tl.static_range(planes - 1):
-            worth += gradients[c][None, :] * record[HEAD + c][:, None]
+    powers, by_plane = placed((x * 0.0 + 1.0, x, y, x * x, x * y, y * y), 8), placed(gradients, padded)
+
+    source, cursor = opened(lists, width, _BATCH)
+    coming, record, cursor = _next(source, cursor, records, size)
+    memory, transmittance = shelf(_BATCH * size), tl.full((_PIXELS,), 1.0, tl.float32)
+    while _goes_on(cursor, transmittance):
+        owners, own = coming, _local(coming, fields(record), planes)
+        coming, record, cursor = _next(source, cursor, records, size)
+        local = spread(own, _PIXELS, memory)
+        weights, clear, free, transmittance = _weigh(local, transmittance)
+        worth = cover[None, :]
+        for c in tl.static_range(planes):
+            worth += gradients[c][None, :] * local[HEAD + c]
         worth *= weights
-        q = tl.where(free, worth - (behind[None, :] - tl.cumsum(worth, 0)) * odds, 0.0)
-        behind -= tl.sum(worth, 0)
+        running = tl.cumsum(tl.where(tl.arange(0, _BATCH)[:, None] == 0, worth + spent[None, :], worth), 0)
+        q, spent = tl.where(free, worth + running * (reciprocal(clear) - 1.0), 0.0), _last(running)
         # Nothing cancels in these two products, so ten bits of each term are enough.
-        moments = _whitened(picked(tl.dot(q, powers, input_precision="tf32"), moment, 0, HEAD), whitening)
-        _add(d_records + place[:, None] + moment, placed(tl.full((_BATCH, 8), 0.0, tl.float32), moment, 0, moments))
-        _add(d_records + place[:, None] + HEAD + channel, tl.dot(weights, by_channel, input_precision="tf32"))
-        first = tl.where(tl.max(transmittance, 0) > MIN_TRANSMITTANCE, first + _BATCH, end)
+        raw, d_planes = tl.dot(q, powers, input_precision="tf32"), tl.dot(weights, by_plane, input_precision="tf32")
+        _add(d_records, owners, 0, size, placed(_whitened(unstacked(raw), own), PLANES))
+        _add(d_records, owners, PLANES, size, d_planes)

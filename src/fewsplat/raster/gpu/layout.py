@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import triton.language as tl
 from torch import Tensor
 
-from fewsplat.kernels.gpu import Block, Constant
+from fewsplat.kernels.gpu import Block, Constant, Pointer
 from fewsplat.kernels.vectors import Vector
 from fewsplat.raster.footprint import HEAD
 
@@ -13,6 +13,11 @@ CHUNK = 128
 """Gaussians in one program: one for each thread of four warps."""
 TILE = 8
 """A tile's side in pixels. One warp blends a tile, so its sums need no barrier, and little of it is wasted."""
+GROUP = 4, 4
+"""The tiles across and down that share one list, so that there is less to sort. A bit stands for each: 31 at most."""
+LOWERED, BOX, PLANES = range(HEAD, HEAD + 3)
+"""A record goes on from its footprint with the exponent that the blend starts from, the groups that it may reach, and
+what is blended: the features and the depth. A record of gradients has its planes in the same places."""
 
 Column: TypeAlias = tuple[Any, Any, Any]
 """A (width, N) tensor and its two strides, so that a table's columns and torch's rows are both read in place."""
@@ -23,8 +28,8 @@ def column(tensor: Tensor) -> Column:
 
 
 def record_size(features: int) -> int:
-    """After its features, a record holds the depth and a 1, which blends into alpha."""
-    return max(16, 1 << (HEAD + features + 1).bit_length())
+    """A thread moves four values at once."""
+    return PLANES + (features + 4) // 4 * 4
 
 
 def chunk(count: Block, size: Constant = CHUNK) -> tuple[Block, Block]:
@@ -45,14 +50,51 @@ def vector(values: Column, i: Block, mask: Block) -> Vector:
     return row(values, 0, i, mask), row(values, 1, i, mask), row(values, 2, i, mask)
 
 
+def zeros(count: Constant, size: Constant) -> Any:
+    parts: Any = ()
+    for _ in tl.static_range(count):
+        parts += (tl.full((size,), 0.0, tl.float32),)
+    return parts
+
+
+def rows(values: Column, first: Block, count: Constant, i: Block, mask: Block) -> Any:
+    parts: Any = ()
+    for k in tl.static_range(count):
+        parts += (row(values, first + k, i, mask),)
+    return parts
+
+
 def set_rows(values: Column, i: Block, mask: Block, kept: Block, parts: tuple[Block, ...]) -> None:
     """Write the first rows, with zeros where not `kept`."""
     for k in tl.static_range(len(parts)):
         set_row(values, k, i, mask, tl.where(kept, parts[k], 0.0))
 
 
+def blocks(places: Pointer, count: Constant, mask: Block, width: Constant = 4) -> Any:
+    """The `count` values that lie from each place on, as (N, width) blocks. Zeros fill up the last."""
+    parts: Any = ()
+    for first in tl.static_range(0, count, width):
+        k = first + tl.arange(0, width)[None, :]
+        parts += (tl.load(places[:, None] + k, mask[:, None] & (k < count), 0.0),)
+    return parts
+
+
+def fields(lots: tuple[Block, ...]) -> Any:
+    """All the columns of `blocks`."""
+    parts: Any = ()
+    for k in tl.static_range(len(lots)):
+        parts += unstacked(lots[k])
+    return parts
+
+
+def set_fields(places: Pointer, count: Constant, mask: Block, parts: tuple[Block, ...], width: Constant = 4) -> None:
+    for first in tl.static_range(0, count, width):
+        k = first + tl.arange(0, width)[None, :]
+        tl.store(places[:, None] + k, stacked(parts, width, first), mask[:, None] & (k < count))
+
+
 def stacked(parts: tuple[Block, ...], width: Constant, first: Constant = 0, step: Constant = 1) -> Block:
-    """(N,) parts as the columns of an (N, width) block, which can be stored in whole cache lines. The rest is zero."""
+    """(N,) parts, from `first` on, as the columns of an (N, width) block. The rest is zero."""
     if width > 1:
         even, odd = stacked(parts, width // 2, first, 2 * step), stacked(parts, width // 2, first + step, 2 * step)
         block = tl.reshape(tl.join(even, odd), (even.shape[0], width))
@@ -73,16 +115,17 @@ def unstacked(block: Block) -> Any:
     return parts
 
 
-def placed(fields: Block, index: Block, first: Constant, parts: tuple[Block, ...]) -> Block:
-    """The (N, W) block `fields`, with each (N,) part in the places where `index`, less `first`, is its number."""
-    for k in tl.static_range(len(parts)):
-        fields = tl.where(index == first + k, parts[k][:, None], fields)
-    return fields
+def placed(parts: tuple[Block, ...], width: Constant) -> Block:
+    """As `stacked`, by selecting: slower, but Triton is then free to lay the block out as its user needs."""
+    k, block = tl.arange(0, width)[None, :], tl.full((parts[0].shape[0], width), 0.0, tl.float32)
+    for index in tl.static_range(len(parts)):
+        block = tl.where(k == index, parts[index][:, None], block)
+    return block
 
 
-def picked(fields: Block, index: Block, first: Constant, count: Constant) -> Any:
-    """The transpose of `placed`: a tuple of (N,) sums."""
-    parts: Any = ()
-    for k in tl.static_range(count):
-        parts += (tl.sum(tl.where(index == first + k, fields, 0.0), 1),)
-    return parts
+def add_sums(totals: Pointer, mask: Block, parts: tuple[Block, ...]) -> None:
+    """Add each part's sum to its total, all with one atomic: those on one cache line take turns."""
+    k, sums = tl.arange(0, 16), tl.full((16,), 0.0, tl.float32)
+    for index in tl.static_range(len(parts)):
+        sums = tl.where(k == index, tl.sum(tl.where(mask, parts[index], 0.0), 0), sums)
+    tl.atomic_add(totals + k, sums, k < len(parts), sem="relaxed")

@@ -5,84 +5,88 @@ from typing import Any
 import triton.language as tl
 
 from fewsplat.kernels.gpu import Block, Constant, Pointer, gpu_kernel, scalars
-from fewsplat.raster.footprint import HEAD, footprint, projected, projected_backward
-from fewsplat.raster.gpu.layout import CHUNK, TILE, Column, chunk, placed, row, set_row, set_rows, vector
-from fewsplat.raster.inputs import PACKED
+from fewsplat.raster.footprint import LOG2_OPACITY, footprint, projected, projected_backward
+from fewsplat.raster.gpu.binning import boxed
+from fewsplat.raster.gpu.blend import LOWERING
+from fewsplat.raster.gpu.layout import (
+    PLANES,
+    Column,
+    add_sums,
+    blocks,
+    chunk,
+    fields,
+    row,
+    rows,
+    set_fields,
+    set_rows,
+    vector,
+)
+from fewsplat.raster.gpu.shade import coefficients_of, marks, shaded
+from fewsplat.raster.inputs import CENTRE, PACKED
 
 
-def _projected(splats: tuple[Column, ...], i: Block, mask: Block, activated: Constant, view: Any) -> Any:
-    quats = splats[1]
-    quat = row(quats, 0, i, mask), row(quats, 1, i, mask), row(quats, 2, i, mask), row(quats, 3, i, mask)
-    mean, scale, opacity = vector(splats[0], i, mask), vector(splats[2], i, mask), row(splats[3], 0, i, mask)
-    return projected(mean, quat, scale, opacity, activated, view)
-
-
-def _tile_span(visible: Block, pixels: tuple[Block, Block]) -> tuple[Block, Block]:
-    """The first tile, and how many."""
-    first = tl.where(visible, pixels[0], 0.0).to(tl.int32) // TILE
-    return first, tl.where(visible, pixels[1], 0.0).to(tl.int32) // TILE - first + 1
+def _shape(shapes: tuple[Column, ...], i: Block, mask: Block) -> Any:
+    means, quats, scales, opacities = shapes
+    return vector(means, i, mask), rows(quats, 0, 4, i, mask), vector(scales, i, mask), row(opacities, 0, i, mask)
 
 
 @gpu_kernel()
 def project(
-    splats: tuple[Column, ...],
+    shapes: tuple[Column, ...],  # the means, quaternions, scales and opacities
     count: int,
     frustum: Pointer,
+    features: Column,  # or with `bands`, the base of `Harmonics`
+    rest: Column | None,
     records: Pointer,  # (N, size): written only for those seen
-    boxes: Pointer,  # (N,) int64: the first tile across, the first down, and how many across, in 16 bits each
-    areas: Pointer,  # (N,) int32: the tiles in the box; 0 if not seen
+    seen: Pointer,  # (N,) uint8: 0 if not seen, and otherwise as `marks` gives
+    areas: Pointer,  # (N,) int32: the groups in the box
     depths: Pointer,
+    bands: Constant,
     activated: Constant,
     channels: Constant,
     size: Constant,
 ) -> None:
-    i, exists = chunk(count)
-    view = scalars(frustum, PACKED)
-    head, z, columns, rows, visible = footprint(_projected(splats, i, exists, activated, view), view)
+    (i, exists), view = chunk(count), scalars(frustum, PACKED)
+    mean, quat, scale, opacity = _shape(shapes, i, exists)
+    head, z, columns, lines, visible = footprint(projected(mean, quat, scale, opacity, activated, view), view)
     visible &= exists
-    field = tl.arange(0, size)[None, :]
-    record = placed(tl.full((CHUNK, size), 0.0, tl.float32), field, 0, head)
+    if bands is None:
+        planes = rows(features, 0, channels, i, visible)
+    else:
+        planes = shaded(coefficients_of(features, rest, bands, i, visible), bands, mean, view[CENTRE : CENTRE + 3])
     for c in tl.static_range(channels):
-        feature = row(splats[4], c, i, visible)
-        record = placed(record, field, HEAD + c, (feature,))
-        visible &= feature * 0.0 == 0.0
-    record = placed(record, field, HEAD + channels, (z, tl.full((CHUNK,), 1.0, tl.float32)))
-    tl.store(records + i[:, None] * size + field, record, visible[:, None])
-
-    left, across = _tile_span(visible, columns)
-    top, down = _tile_span(visible, rows)
-    tl.store(boxes + i, left.to(tl.int64) | top.to(tl.int64) << 16 | across.to(tl.int64) << 32, visible)
-    tl.store(areas + i, tl.where(visible, across * down, 0), exists)
+        visible &= planes[c] * 0.0 == 0.0
+    box, area = boxed(columns, lines, visible)
+    set_fields(records + i * size, size, visible, head + (head[LOG2_OPACITY] - LOWERING, box) + planes + (z,))  # noqa: RUF005
+    tl.store(seen + i, tl.where(visible, 1 if bands is None else marks(planes), 0), exists)
+    tl.store(areas + i, area, exists)
     tl.store(depths + i, tl.where(visible, z, 0.0), exists)
 
 
 @gpu_kernel()
 def project_backward(
-    splats: tuple[Column, ...],
+    shapes: tuple[Column, ...],
     count: int,
     frustum: Pointer,
-    areas: Pointer,
+    shown: Pointer,
     d_records: Pointer,
-    d_splats: tuple[Column, ...],
+    d_shapes: tuple[Column, ...],
     d_pose: Pointer,  # (3, 4), added to; or None
     activated: Constant,
     channels: Constant,
     size: Constant,
 ) -> None:
-    i, exists = chunk(count)
-    view, seen, record = scalars(frustum, PACKED), tl.load(areas + i, exists, 0) > 0, (d_records, 1, size)
-    moments = vector(record, i, seen) + vector((d_records + 3, 1, size), i, seen)
-    d_mean, d_quat, d_scale, d_opacity, d_rows = projected_backward(
-        _projected(splats, i, seen, activated, view), activated, view, moments, row(record, HEAD + channels, i, seen)
+    (i, exists), view = chunk(count), scalars(frustum, PACKED)
+    seen = tl.load(shown + i, exists, 0) > 0
+    (mean, quat, scale, opacity), places = _shape(shapes, i, seen), d_records + i * size
+    moments, d_depth = fields(blocks(places, PLANES, seen)), tl.load(places + PLANES + channels, seen, 0.0)
+    gaussian = projected(mean, quat, scale, opacity, activated, view)
+    d_mean, d_quat, d_scale, d_opacity, (x, y, z, shift) = projected_backward(
+        gaussian, activated, view, moments, d_depth
     )
-    set_rows(d_splats[0], i, exists, seen, d_mean)
-    set_rows(d_splats[1], i, exists, seen, d_quat)
-    set_rows(d_splats[2], i, exists, seen, d_scale)
-    set_rows(d_splats[3], i, exists, seen, (d_opacity,))
-    for c in tl.static_range(channels):
-        set_row(d_splats[4], c, i, exists, row(record, HEAD + c, i, seen))
+    set_rows(d_shapes[0], i, exists, seen, d_mean)
+    set_rows(d_shapes[1], i, exists, seen, d_quat)
+    set_rows(d_shapes[2], i, exists, seen, d_scale)
+    set_rows(d_shapes[3], i, exists, seen, (d_opacity,))
     if d_pose is not None:
-        field, sums = tl.arange(0, 16), tl.full((CHUNK, 16), 0.0, tl.float32)
-        for k in tl.static_range(3):
-            sums = placed(sums, field[None, :], 4 * k, d_rows[k] + (d_rows[3][k],))
-        tl.atomic_add(d_pose + field, tl.sum(tl.where(seen[:, None], sums, 0.0), 0), field < 12, sem="relaxed")
+        add_sums(d_pose, seen, x + shift[:1] + y + shift[1:2] + z + shift[2:])

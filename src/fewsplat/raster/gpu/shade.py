@@ -1,71 +1,60 @@
-"""Spherical harmonics to the colours of one view, and the gradients back. The columns are those of `cpu.shade`."""
+"""Spherical harmonics to the colours of one view, and the gradients back, for kernels to call."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import triton.language as tl
+from torch import Tensor
 
-from fewsplat.kernels.gpu import Block, Constant, Pointer, gpu_kernel, scalars
-from fewsplat.kernels.vectors import dot, scaled
-from fewsplat.raster.gpu.layout import Column, chunk, row, set_row, set_rows, stacked, unstacked, vector
+from fewsplat.kernels.gpu import Block, Constant, Pointer
+from fewsplat.kernels.vectors import Vector
+from fewsplat.raster.gpu.layout import Column, add_sums, blocks, fields, rows, set_rows, vector
 from fewsplat.raster.harmonics import DC, harmonics, harmonics_backward, sight
 
-
-def _rest(rest: Column, bands: Constant, i: Block, mask: Block) -> Any:
-    """The coefficients, as a tuple. Read as one block, they come in whole cache lines from rows and columns alike."""
-    term = tl.arange(0, 16 if bands < 6 else 32 if bands < 11 else 64)[None, :]
-    return unstacked(row(rest, term, i[:, None], mask[:, None] & (term < 3 * bands)))
+WIDTH = 4
 
 
-@gpu_kernel()
-def shade(
-    means: Column, base: Column, rest: Column, bands: Constant, count: int, centre: Pointer, colours: Column
-) -> None:
-    i, exists = chunk(count)
-    if bands > 0:
-        basis = harmonics(sight(vector(means, i, exists), scalars(centre, 3))[0])
-        coefficients = _rest(rest, bands, i, exists)
+class Harmonics(NamedTuple):
+    """Stands for the features of `Splats`, which are then shaded only where they are seen."""
+
+    base: Tensor  # (3, N)
+    rest: Tensor | None  # (3 x bands, N); or None, if each Gaussian's follow its base in memory
+    bands: int
+
+
+def coefficients_of(base: Column, rest: Column | None, bands: Constant, i: Block, mask: Block) -> Any:
+    if rest is None:
+        terms = fields(blocks(base[0] + i * base[2], 3 + 3 * bands, mask, WIDTH))
+    else:
+        terms = vector(base, i, mask) + rows(rest, 0, 3 * bands, i, mask)
+    return terms
+
+
+def shaded(coefficients: Any, bands: Constant, mean: Vector, centre: Vector) -> Vector:
+    basis = harmonics(sight(mean, centre)[0])
+    colour: Any = ()
     for c in tl.static_range(3):
-        colour = 0.5 + DC * row(base, c, i, exists)
+        total = 0.5 + DC * coefficients[c]
         for k in tl.static_range(bands):
-            colour += basis[k] * coefficients[3 * k + c]
-        set_row(colours, c, i, exists, tl.where(colour < 0.0, 0.0, colour))
+            total += basis[k] * coefficients[3 + 3 * k + c]
+        colour += (tl.where(total < 0.0, 0.0, total),)
+    return colour
 
 
-@gpu_kernel()
-def shade_backward(
-    means: Column,
-    rest: Column,
-    bands: Constant,
-    count: int,
-    centre: Pointer,
-    colours: Column,
-    d_colours: Column,
-    d_means: Column,  # added to
-    d_base: Column,
-    d_rest: Column,
-    d_centre: Pointer,  # (3,), added to
-) -> None:
-    i, exists = chunk(count)
-    colour, given = vector(colours, i, exists), vector(d_colours, i, exists)
-    red, green = tl.where(colour[0] > 0.0, given[0], 0.0), tl.where(colour[1] > 0.0, given[1], 0.0)
-    blue = tl.where(colour[2] > 0.0, given[2], 0.0)
-    set_rows(d_base, i, exists, exists, (DC * red, DC * green, DC * blue))
-    if bands > 0:
-        used = (red != 0.0) | (green != 0.0) | (blue != 0.0)
-        direction, nearness = sight(vector(means, i, used), scalars(centre, 3))  # one not drawn may hold NaN
-        basis, coefficients = harmonics(direction), _rest(rest, bands, i, used)
-        d_terms: Any = ()
-        d_basis: Any = ()
-        for k in tl.static_range(15):
-            if k < bands:
-                d_terms += scaled(basis[k], (red, green, blue))
-                d_basis += (dot((red, green, blue), coefficients[3 * k : 3 * k + 3]),)
-            else:
-                d_basis += (0.0,)
-        term = tl.arange(0, len(coefficients))[None, :]
-        set_row(d_rest, term, i[:, None], exists[:, None] & (term < 3 * bands), stacked(d_terms, len(coefficients)))
-        moved = harmonics_backward(direction, nearness, d_basis)
-        used &= (moved[0] + moved[1] + moved[2]) * 0.0 == 0.0
-        for axis in tl.static_range(3):
-            set_row(d_means, axis, i, used, row(d_means, axis, i, used) + moved[axis])
-            tl.atomic_add(d_centre + axis, -tl.sum(tl.where(used, moved[axis], 0.0), 0), sem="relaxed")
+def marks(colour: Vector) -> Block:
+    """Bit 3, and a bit for each channel that was not cut off at zero."""
+    return 8 + tl.where(colour[0] > 0.0, 1, 0) + tl.where(colour[1] > 0.0, 2, 0) + tl.where(colour[2] > 0.0, 4, 0)
+
+
+def passed(d_colours: Column, i: Block, mark: Block) -> Vector:
+    """The gradient that gets past the cut-off."""
+    r, g, b = vector(d_colours, i, mark > 0)
+    return tl.where(mark & 1 > 0, r, 0.0), tl.where(mark & 2 > 0, g, 0.0), tl.where(mark & 4 > 0, b, 0.0)
+
+
+def add_pull(seen_from: Any, d_basis: Any, i: Block, used: Block, d_means: Column, d_centre: Pointer | None) -> None:
+    """Add what the fifteen harmonics' gradients at this `sight` ask of the means, and of the camera's centre."""
+    (x, y, z), before = harmonics_backward(seen_from[0], seen_from[1], d_basis), vector(d_means, i, used)
+    used &= (x + y + z) * 0.0 == 0.0
+    set_rows(d_means, i, used, used, (before[0] + x, before[1] + y, before[2] + z))
+    if d_centre is not None:
+        add_sums(d_centre, used, (-x, -y, -z))

@@ -1,23 +1,23 @@
 """Adam on the card, as in `train.adam`."""
 
 import math
+from typing import Any
 
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from fewsplat.kernels.gpu import Constant, Pointer, gpu_kernel, programs
-from fewsplat.raster.gpu.layout import Column, chunk, column, row, set_row
+from fewsplat.kernels.gpu import Block, Constant, Pointer, gpu_kernel, programs
+from fewsplat.raster.gpu.layout import CHUNK, Column, chunk, column, row, rows, set_row
 from fewsplat.train.adam import BETA1, BETA2, PhotoValues, column_steps, counted, descent, moments
 from fewsplat.train.gpu.card import Card
 
-_CHUNK, _ROWS = 256, 4  # the Gaussians, and the rows of a column, in one program
 _LOG_BETA1, _LOG_BETA2 = math.log(BETA1), math.log(BETA2)
 
 
 @gpu_kernel()
 def _count_step(count: int, seen: Pointer, weights: Column, pace: Column, factors: Column) -> None:
-    i, exists = chunk(count, _CHUNK)
+    i, exists = chunk(count)
     live = tl.load(seen + i, exists, 0) > 0
     first, second, factor = counted(row(weights, 0, i, live), row(weights, 1, i, live), live)
     set_row(weights, 0, i, live, first)
@@ -26,40 +26,45 @@ def _count_step(count: int, seen: Pointer, weights: Column, pace: Column, factor
     set_row(factors, 1, i, live, factor * row(pace, 0, i, live))
 
 
+def count_step(table: Card, seen: Tensor) -> None:
+    """Before any column is updated."""
+    counts = table.column("adam.weights", 2), table["pace"], table.column("adam.factors", 2)
+    _count_step(programs(table.count, CHUNK), table.count, seen, *map(column, counts))
+
+
+def optimisers(table: Card, gradients: dict[str, Tensor], rates: dict[str, Tensor]) -> tuple[Any, ...]:
+    """What `descend` takes for each column: the pace, the rates, the values, their gradients and the two moments."""
+    return tuple(
+        (pace, (rate,) if drift is None else (rate, drift), *map(column, columns))
+        for pace, rate, drift, *columns in column_steps(table, gradients, rates)
+    )
+
+
+def descend(optimiser: Any, first: Block, i: Block, seen: Block, values: Any, gradients: Any) -> None:
+    """Update a few rows of a column, from `first` on. All are read before any is written, so the reads overlap."""
+    paces, rates, stored, _, means, squares = optimiser
+    pace, rate, drift = tl.load(paces + i, seen, 0.0), tl.load(rates[0]), tl.load(rates[1]) if len(rates) > 1 else 0.0
+    firsts, seconds = rows(means, first, len(values), i, seen), rows(squares, first, len(values), i, seen)
+    for k in tl.static_range(len(values)):
+        mean, square = moments(firsts[k], seconds[k], gradients[k])
+        live = seen & (gradients[k] * 0.0 == 0.0)
+        set_row(means, first + k, i, live, mean)
+        set_row(squares, first + k, i, live, square)
+        set_row(stored, first + k, i, live, values[k] - descent(mean, square, pace, rate, drift))
+
+
 @gpu_kernel()
-def _update(
-    count: int,
-    width: int,
-    seen: Pointer,
-    pace: Pointer,
-    rate: Pointer,
-    drift: Pointer,  # or None
-    values: Column,
-    gradients: Column,
-    firsts: Column,
-    seconds: Column,
-) -> None:
-    gaussians, exists = chunk(count, _CHUNK)
-    shown = tl.load(seen + gaussians, exists, 0) > 0
-    i, k = gaussians[None, :], (tl.program_id(1).to(tl.int64) * _ROWS + tl.arange(0, _ROWS))[:, None]
-    live = shown[None, :] & (k < width)
-    gradient, value = row(gradients, k, i, live), row(values, k, i, live)
-    first, second = moments(row(firsts, k, i, live), row(seconds, k, i, live), gradient)
-    own = tl.load(pace + gaussians, shown, 0.0)[None, :]
-    step = descent(first, second, own, tl.load(rate), 0.0 if drift is None else tl.load(drift))
-    live &= gradient * 0.0 == 0.0
-    set_row(firsts, k, i, live, first)
-    set_row(seconds, k, i, live, second)
-    set_row(values, k, i, live, value - step)
+def _update(count: int, seen: Pointer, columns: tuple[Any, ...], widths: Constant) -> None:
+    i, exists = chunk(count)
+    live = tl.load(seen + i, exists, 0) > 0
+    for c in tl.static_range(len(columns)):
+        values, gradients = rows(columns[c][2], 0, widths[c], i, live), rows(columns[c][3], 0, widths[c], i, live)
+        descend(columns[c], 0, i, live, values, gradients)
 
 
 def update_columns(table: Card, gradients: dict[str, Tensor], rates: dict[str, Tensor], seen: Tensor) -> None:
-    counts = table.column("adam.weights", 2), table["pace"], table.column("adam.factors", 2)
-    chunks = programs(table.count, _CHUNK)
-    _count_step(chunks, table.count, seen, *map(column, counts))
-    for pace, rate, drift, *columns in column_steps(table, gradients, rates):
-        width = len(columns[0])
-        _update((chunks, programs(width, _ROWS)), table.count, width, seen, pace, rate, drift, *map(column, columns))
+    widths = tuple(map(len, gradients.values()))
+    _update(programs(table.count, CHUNK), table.count, seen, optimisers(table, gradients, rates), widths)
 
 
 @gpu_kernel()

@@ -23,9 +23,9 @@ class _Link(Protocol):
 class GpuAppearance(_Link, Protocol):
     def forward(self, table: Card, order: Order, frustum: Tensor) -> Splats: ...
 
-    def backward(
-        self, table: Card, order: Order, d_splats: Splats, seen: Tensor
-    ) -> tuple[dict[str, Tensor], Tensor]: ...
+    def backward(self, table: Card, order: Order, d_splats: Splats, seen: Tensor) -> tuple[dict[str, Tensor], Tensor]:
+        """It may `descend` a column itself, and then gives no gradient for it."""
+        ...
 
 
 class GpuComposition(_Link, Protocol):

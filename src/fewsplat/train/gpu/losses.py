@@ -1,64 +1,104 @@
-"""The losses of `train.photometric` and `train.depth_loss` on the card, each with its gradient in one kernel."""
+"""The losses of `train.photometric` and `train.depth_loss` on the card, with their gradients.
 
-import numpy as np
+SSIM is one blur, and its gradient another. A thread walks down a column of a strip. It blurs each line across from
+its neighbours' pixels, and carries the sums of the lines that are not yet complete.
+"""
+
+from typing import Any
+
 import triton.language as tl
 from torch import Tensor
 
-from fewsplat.kernels.gpu import Block, Pointer, gpu_kernel, programs, uploaded
-from fewsplat.raster.gpu.layout import chunk
+from fewsplat.kernels.gpu import INTERPRETED, Block, Pointer, gpu_kernel, programs
+from fewsplat.raster.gpu.layout import chunk, zeros
 from fewsplat.train.depth_loss import COVERED, depth_error
 from fewsplat.train.gpu.card import Order
-from fewsplat.train.photometric import RADIUS, SSIM_SHARE, WINDOW, similarity
+from fewsplat.train.photometric import RADIUS, SSIM_SHARE, TAPS, WINDOW, similarity
 
 PIXELS = 1024
 """Pixels in one program of a kernel that treats each alone."""
-_SIDE = 64  # of the patch that a program reads
-_MARGIN = 2 * RADIUS  # SSIM is one blur, and its gradient another
-_INNER = _SIDE - 2 * _MARGIN
-_TAPS = WINDOW.astype(np.float16).astype(np.float32)  # exact in TensorFloat-32, which keeps ten bits
-_SCALE = float(_TAPS.sum(dtype=np.float64)) ** -2
+_WIDE, _HIGH = 128, 24  # a strip
+_CHANNELS = 4 if INTERPRETED else 1  # in one program; the interpreter pays by the program
+_THREADS = _WIDE * _CHANNELS
+_WINDOW = tuple(WINDOW.tolist())
 
 
-def _down(patch: Block, band: Block) -> Block:
-    """Blur the columns. Ten bits are too few for a variance, so the patch goes in as two parts."""
-    high = (patch.to(tl.int32, bitcast=True) & -(1 << 13)).to(tl.float32, bitcast=True)
-    return tl.dot(band, high, tl.dot(band, patch - high, input_precision="tf32"), input_precision="tf32")
+def _strip(width: Block) -> Any:
+    """Each thread's column and channel, which exist, and the strip's first line."""
+    k = tl.arange(0, _THREADS)
+    x, channel = tl.program_id(1) * _WIDE + k % _WIDE, tl.program_id(0) * _CHANNELS + k // _WIDE
+    return x, channel, (x < width) & (channel < 3), tl.program_id(2) * _HIGH
 
 
-def _blurred(patch: Block, band: Block) -> Block:
-    """A blur is a product with a banded matrix in each direction, so it runs on the tensor cores."""
-    return _SCALE * _down(_down(patch, band).T, band).T
+def _down(waiting: Any, line: Any) -> Any:
+    """Add a line of each map to the sums that wait for it. The first of them, `RADIUS` lines up, is then complete."""
+    sums: Any = ()
+    for k in tl.static_range(TAPS * len(line)):
+        share = _WINDOW[k // len(line)] * line[k % len(line)]
+        sums += (waiting[k] + share if k < len(waiting) else share,)
+    return sums[: len(line)], sums[len(line) :]
 
 
-@gpu_kernel(warps=8)
-def _colour(
+def _pixel(image: Pointer, photo: Pointer, channel: Block, inside: Block) -> tuple[Block, Block, Block]:
+    """The render's value, the photo's, and whether they count."""
+    packed, value = tl.load(photo, inside, 0), tl.load(image, inside, 0.0)
+    return tl.where(packed != 0, value, 0.0), (packed >> 8 * channel & 255) * (1 / 255), packed != 0
+
+
+@gpu_kernel()
+def _compare(
+    image: Pointer, photo: Pointer, width: int, height: int, weight: Pointer, slopes: Pointer, loss: Pointer
+) -> None:
+    """Write SSIM's three derivatives for each channel, as (3, 3, height, width) `slopes`."""
+    (x, channel, exists, top), area = _strip(width), width.to(tl.int64) * height
+    y, waiting, error = top - RADIUS, zeros(4 * (TAPS - 1), _THREADS), tl.full((_THREADS,), 0.0, tl.float32)
+    while y < tl.minimum(top + _HIGH, height) + RADIUS:
+        at, (a, b, c, d) = photo + (y * width + x), zeros(4, _THREADS)
+        drawn, within = image + channel * area + (y * width + x), (y >= 0) & (y < height) & exists
+        for k in tl.static_range(-RADIUS, RADIUS + 1):
+            pixel = _pixel(drawn + k, at + k, channel, within & (x + k >= 0) & (x + k < width))
+            p, q = _WINDOW[k + RADIUS] * pixel[0], _WINDOW[k + RADIUS] * pixel[1]
+            a, b, c, d = a + p, b + q, c + p * pixel[0] + q * pixel[1], d + p * pixel[1]
+        means, waiting = _down(waiting, (a, b, c, d))
+        own, place = exists & (y - RADIUS >= top), (y - RADIUS) * width + x
+        kept, result = tl.load(photo + place, own, 0) != 0, similarity(means[0], means[1], means[2], means[3])
+        for m in tl.static_range(3):
+            tl.store(slopes + (3 * m + channel) * area + place, tl.where(kept, result[1 + m], 0.0), own)
+        error += tl.where(kept, 1.0 - result[0], 0.0)
+        y += 1
+    tl.atomic_add(loss, SSIM_SHARE * tl.load(weight) * tl.sum(error, 0), sem="relaxed")
+
+
+@gpu_kernel()
+def _compare_backward(
     image: Pointer,
     photo: Pointer,
     width: int,
     height: int,
-    bands: Pointer,
     weight: Pointer,
-    d_image: Pointer,
+    slopes: Pointer,
     loss: Pointer,
+    d_image: Pointer,
 ) -> None:
-    k, channel = tl.arange(0, _SIDE), tl.program_id(2)
-    x, y = tl.program_id(0) * _INNER - _MARGIN + k[None, :], tl.program_id(1) * _INNER - _MARGIN + k[:, None]
-    inside, at = (x >= 0) & (x < width) & (y >= 0) & (y < height), (channel * height + y) * width + x
-    packed, band = tl.load(photo + y * width + x, inside, 0), tl.load(bands + k[:, None] * _SIDE + k[None, :])
-    kept = packed != 0
-    p, q = tl.load(image + at, kept, 0.0), (packed >> 8 * channel & 255) * (1 / 255)
-    value, d_mean, d_squares, d_products = similarity(
-        _blurred(p, band), _blurred(q, band), _blurred(p * p + q * q, band), _blurred(p * q, band)
-    )
-    d_ssim = _blurred(tl.where(kept, d_mean, 0.0), band)
-    d_ssim += 2.0 * p * _blurred(tl.where(kept, d_squares, 0.0), band)
-    d_ssim += q * _blurred(tl.where(kept, d_products, 0.0), band)
-    gradient = (1 - SSIM_SHARE) * ((p > q).to(tl.float32) - (p < q).to(tl.float32)) - SSIM_SHARE * d_ssim
-    inner = (k >= _MARGIN) & (k < _SIDE - _MARGIN)
-    own = inside & inner[:, None] & inner[None, :]
-    tl.store(d_image + at, tl.where(kept, tl.load(weight) * gradient, 0.0), own)
-    error = tl.where(own & kept, (1 - SSIM_SHARE) * (p - q).abs() + SSIM_SHARE * (1.0 - value), 0.0)
-    tl.atomic_add(loss, tl.load(weight) * tl.sum(tl.sum(error, 1), 0), sem="relaxed")
+    (x, channel, exists, top), area, scale = _strip(width), width.to(tl.int64) * height, tl.load(weight)
+    y, waiting, error = top - RADIUS, zeros(3 * (TAPS - 1), _THREADS), tl.full((_THREADS,), 0.0, tl.float32)
+    while y < tl.minimum(top + _HIGH, height) + RADIUS:
+        own, place = exists & (y - RADIUS >= top), (y - RADIUS) * width + x
+        p, q, kept = _pixel(image + channel * area + place, photo + place, channel, own)
+        within = (y >= 0) & (y < height) & exists
+        line: Any = ()
+        for m in tl.static_range(3):
+            at, total = slopes + (3 * m + channel) * area + (y * width + x), tl.full((_THREADS,), 0.0, tl.float32)
+            for k in tl.static_range(-RADIUS, RADIUS + 1):
+                total += _WINDOW[k + RADIUS] * tl.load(at + k, within & (x + k >= 0) & (x + k < width), 0.0)
+            line += (total,)
+        d, waiting = _down(waiting, line)
+        sign = (p > q).to(tl.float32) - (p < q).to(tl.float32)
+        gradient = (1 - SSIM_SHARE) * sign - SSIM_SHARE * (d[0] + 2.0 * p * d[1] + q * d[2])
+        tl.store(d_image + channel * area + place, tl.where(kept, scale * gradient, 0.0), own)
+        error += tl.abs(p - q)
+        y += 1
+    tl.atomic_add(loss, (1 - SSIM_SHARE) * scale * tl.sum(error, 0), sem="relaxed")
 
 
 @gpu_kernel()
@@ -72,19 +112,18 @@ def _depth(planes: Pointer, targets: Pointer, pixels: int, weight: Pointer, d_pl
     tl.atomic_add(loss, share * tl.sum(tl.where(counts, error, 0.0), 0), sem="relaxed")
 
 
-class Losses:
-    """Each adds its value to `loss`, and writes the planes of `d_image` that its CPU form does."""
+def colour_loss(colour: Tensor, order: Order, d_image: Tensor, loss: Tensor) -> None:
+    """Add its value to `loss`, and write the first three planes of `d_image`."""
+    height, width = colour.shape[1:]
+    strips = programs(3, _CHANNELS), programs(width, _WIDE), programs(height, _HIGH)
+    inputs = colour.contiguous(), order.arrays["colour"], width, height, order.colour_weight
+    slopes = colour.new_empty(3, *colour.shape)
+    _compare(strips, *inputs, slopes, loss)
+    _compare_backward(strips, *inputs, slopes, loss, d_image)
 
-    def __init__(self) -> None:
-        diagonals = [tap * np.eye(_SIDE, k=k - RADIUS, dtype=np.float32) for k, tap in enumerate(_TAPS)]
-        self._band = uploaded(np.sum(diagonals, axis=0))
 
-    def colour(self, colour: Tensor, order: Order, d_image: Tensor, loss: Tensor) -> None:
-        height, width = colour.shape[1:]
-        inputs = colour.contiguous(), order.arrays["colour"], width, height, self._band, order.colour_weight
-        _colour((programs(width, _INNER), programs(height, _INNER), 3), *inputs, d_image, loss)
-
-    def depth(self, image: Tensor, order: Order, d_image: Tensor, loss: Tensor) -> None:
-        pixels = image[0].numel()
-        inputs = image[-2:], order.arrays["depth"], pixels, order.depth_weight
-        _depth(programs(pixels, PIXELS), *inputs, d_image[-2:], loss)
+def depth_loss(image: Tensor, order: Order, d_image: Tensor, loss: Tensor) -> None:
+    """Likewise, for the depth's plane of `d_image`. It adds to alpha's."""
+    pixels = image[0].numel()
+    inputs = image[-2:], order.arrays["depth"], pixels, order.depth_weight
+    _depth(programs(pixels, PIXELS), *inputs, d_image[-2:], loss)

@@ -1,13 +1,11 @@
 """The cameras' corrections on the card, as in `train.poses`."""
 
-from typing import Any
-
 import numpy as np
 import torch
 import triton.language as tl
 from torch import Tensor
 
-from fewsplat.kernels.gpu import Pointer, gpu_kernel, scalars, uploaded
+from fewsplat.kernels.gpu import Pointer, gpu_kernel, scalars, set_scalars, uploaded
 from fewsplat.kernels.vectors import broadcast, scaled
 from fewsplat.raster import inputs as at
 from fewsplat.raster.footprint import camera_rotation
@@ -16,20 +14,15 @@ from fewsplat.train.gpu.card import Card, Order
 from fewsplat.train.poses import NOISE, Poses, anchor, corrected, corrected_backward
 
 
-def _store(memory: Pointer, values: Any) -> None:
-    for k in tl.static_range(len(values)):
-        tl.store(memory + k, values[k])
-
-
 @gpu_kernel(warps=1)
 def _aim(starts: Pointer, corrections: Pointer, photo: Pointer, frustum: Pointer) -> None:
     start, own = scalars(starts + tl.load(photo) * at.PACKED, at.PACKED), scalars(corrections + tl.load(photo) * 6, 6)
     turned, translation, centre = corrected(
         camera_rotation(start), broadcast(start, at.CENTRE), broadcast(own, 0), broadcast(own, 3)
     )
-    _store(frustum + at.ROTATION, turned[0] + turned[1] + turned[2])
-    _store(frustum + at.TRANSLATION, translation)
-    _store(frustum + at.CENTRE, centre)
+    set_scalars(frustum + at.ROTATION, turned[0] + turned[1] + turned[2])
+    set_scalars(frustum + at.TRANSLATION, translation)
+    set_scalars(frustum + at.CENTRE, centre)
     for k in tl.static_range(at.FOCAL, at.PACKED):
         tl.store(frustum + k, start[k])
 
@@ -40,7 +33,7 @@ def _steer(frustum: Pointer, d_pose: Pointer, d_centre: Pointer, rate: Pointer, 
     view, rows = scalars(frustum, at.PACKED), (scalars(d_pose, 4), scalars(d_pose + 4, 4), scalars(d_pose + 8, 4))
     d_turn, d_shift = corrected_backward(camera_rotation(view), broadcast(view, at.CENTRE), rows, scalars(d_centre, 3))
     pixel = 1.0 / view[at.FOCAL]
-    _store(result, scaled(pixel, d_turn) + scaled(pixel, d_shift))
+    set_scalars(result, scaled(pixel, d_turn) + scaled(pixel, d_shift))
     tl.store(result + 6, pixel * tl.load(rate))
 
 
@@ -56,7 +49,7 @@ class GpuPoses:
         _aim(1, self._starts, self._parameters.values, order.photo, frustum)
         return frustum
 
-    def update(self, order: Order, frustum: Tensor, d_pose: Tensor | None, d_centre: Tensor) -> None:
+    def update(self, order: Order, frustum: Tensor, d_pose: Tensor, d_centre: Tensor) -> None:
         result = frustum.new_empty(7)
         _steer(1, frustum, d_pose, d_centre, order.rates["poses"], result)
         self._parameters.update(order.photo, result[:6], result[6:], NOISE)

@@ -16,10 +16,9 @@ from fewsplat.geometry.arrays import Array
 from fewsplat.kernels.device import interpreted, torch_device
 from fewsplat.kernels.gpu import uploaded
 from fewsplat.raster.gpu.rasteriser import Rasteriser
-from fewsplat.raster.inputs import Splats
-from fewsplat.train.gpu.adam import update_columns
+from fewsplat.train.gpu.adam import count_step, update_columns
 from fewsplat.train.gpu.card import Card, Order
-from fewsplat.train.gpu.losses import Losses
+from fewsplat.train.gpu.losses import colour_loss, depth_loss
 from fewsplat.train.gpu.poses import GpuPoses
 from fewsplat.train.links import Appearance, Composition
 from fewsplat.train.poses import Poses
@@ -27,7 +26,7 @@ from fewsplat.train.table import Table
 from fewsplat.train.view import View
 
 BATCH = 32
-SPARE = 1.3  # the room kept, over the most that a view has needed
+SPARE = 1.2  # the room kept, over the most that a view has needed
 
 
 class _Step(NamedTuple):
@@ -42,7 +41,7 @@ class GpuSteps:
     ) -> None:
         self._card = card = Card(table)
         self._appearance, self._composition = appearance.gpu(card), composition.gpu(card)
-        self._poses, self._rasteriser, self._compare = GpuPoses(card, poses), Rasteriser(), Losses()
+        self._poses, self._rasteriser = GpuPoses(card, poses), Rasteriser()
         self._losses, self._queued = losses, list[_Step]()
         self._uploads: dict[int, tuple[Array, Tensor]] = {}
         self._orders: dict[object, tuple[Tensor, Order]] = {}
@@ -131,12 +130,13 @@ class GpuSteps:
         image = rasteriser.forward(splats, card.count, frustum, (height, width), self._room)
         torch.maximum(self._needed, rasteriser.pairs, out=self._needed)
 
-        d_image, d_splats = torch.empty_like(image), Splats(*map(torch.empty_like, splats))
-        self._compare.colour(self._composition.forward(image, order), order, d_image, self._loss.zero_())
+        d_image, d_pose = torch.empty_like(image), image.new_zeros(3, 4)
+        colour_loss(self._composition.forward(image, order), order, d_image, self._loss.zero_())
         self._composition.backward(order, d_image)
-        self._compare.depth(image, order, d_image, self._loss)
+        depth_loss(image, order, d_image, self._loss)
 
-        d_pose = rasteriser.backward(d_image, d_splats)
+        d_splats = rasteriser.backward(image, d_image, d_pose)
+        count_step(card, rasteriser.seen)
         gradients, d_centre = self._appearance.backward(card, order, d_splats, rasteriser.seen)
         update_columns(card, gradients, order.rates, rasteriser.seen)
         if "largest" in card.columns:
