@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from fewsplat.scene.scene import Scene
 
 SUFFIXES = (".html",)
-_PARTS = "splat_vert", "splat_frag", "spz_js", "draw_js", "orbit_js"
+_PARTS = "splat_vert", "splat_frag", "spz_js", "sort_js", "draw_js", "orbit_js"
 _FLIP = np.array([1, -1, -1])  # to SPZ's axes, which the page keeps
 
 

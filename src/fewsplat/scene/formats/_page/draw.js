@@ -1,5 +1,6 @@
 // Returns draw(camera, count), which blends the first `count` Gaussians from back to front.
-function painter(canvas, splats, vertexSource, fragmentSource, near) {
+// A turn is drawn at once in the last order, and `redraw` is called when the new one is ready.
+function painter(canvas, splats, [vertexSource, fragmentSource, sortSource], near, redraw) {
   const gl = canvas.getContext("webgl2", { antialias: false, alpha: false, depth: false });
   if (!gl) throw new Error("this browser has no WebGL 2");
   canvas.addEventListener("webglcontextlost", (event) => event.preventDefault());
@@ -36,44 +37,45 @@ function painter(canvas, splats, vertexSource, fragmentSource, near) {
   gl.vertexAttribDivisor(0, 1);
   gl.enable(gl.BLEND);
   gl.blendFunc(gl.ONE, gl.ONE_MINUS_SRC_ALPHA);
-  const sort = sorter(splats, near);
+  gl.uniform1f(uniform("near"), near);
+  let ordered = 0;
+  const face = sorter(splats, sortSource, (order) => {
+    gl.bufferData(gl.ARRAY_BUFFER, order, gl.DYNAMIC_DRAW);
+    ordered = order.length;
+    redraw();
+  });
 
   return ({ lens, axes, eye }, count) => {
     const density = Math.min(devicePixelRatio, 2);
     const [w, h] = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.round(side * density));
     if (canvas.width !== w || canvas.height !== h) Object.assign(canvas, { width: w, height: h });
     const [photoW, photoH, fx, fy, cx, cy] = lens, zoom = Math.min(w / photoW, h / photoH);
-    const order = sort(axes[2], eye, count);
+    face(axes[2]);
     gl.viewport(0, 0, w, h);
     gl.uniform2f(uniform("size"), w, h);
     gl.uniform2f(uniform("focal"), zoom * fx, zoom * fy);
     gl.uniform2f(uniform("principal"), w / 2 + zoom * (cx - photoW / 2), h / 2 + zoom * (cy - photoH / 2));
     gl.uniformMatrix3fv(uniform("camFromWorld"), true, axes.flat());
     gl.uniform3fv(uniform("eye"), eye);
-    gl.bufferData(gl.ARRAY_BUFFER, order, gl.DYNAMIC_DRAW);
+    gl.uniform1i(uniform("count"), count);
     gl.clear(gl.COLOR_BUFFER_BIT);
-    gl.drawArraysInstanced(gl.TRIANGLE_STRIP, 0, 4, order.length);
+    gl.drawArraysInstanced(gl.TRIANGLE_STRIP, 0, 4, ordered);
   };
 }
 
-// Positive floats order as their bits do, so two 16-bit counting passes sort depths exactly.
-function sorter({ count, texels }, near) {
-  const depths = new Float32Array(count), keys = new Uint32Array(depths.buffer), starts = new Uint32Array(65537);
-  let order = new Int32Array(count), spare = new Int32Array(count);
-  return ([x, y, z], eye, wanted) => {
-    const behind = x * eye[0] + y * eye[1] + z * eye[2];
-    let shown = 0;
-    for (let i = wanted - 1; i >= 0; i--) {
-      depths[i] = x * texels[16 * i] + y * texels[16 * i + 1] + z * texels[16 * i + 2] - behind;
-      if (depths[i] > near) order[shown++] = i;
-    }
-    for (const shift of [0, 16]) {
-      starts.fill(0);
-      for (let i = 0; i < shown; i++) starts[1 + (~keys[order[i]] >>> shift & 65535)]++;
-      for (let digit = 1; digit < 65536; digit++) starts[digit] += starts[digit - 1];
-      for (let i = 0; i < shown; i++) spare[starts[~keys[order[i]] >>> shift & 65535]++] = order[i];
-      [order, spare] = [spare, order];
-    }
-    return order.subarray(0, shown);
+// Returns face(direction), which has `sorted` called with the order for it, unless that is known or a sort is under way.
+function sorter({ count, texels }, source, sorted) {
+  const worker = new Worker(URL.createObjectURL(new Blob([source], { type: "text/javascript" })));
+  const centres = new Float32Array(3 * count).map((_, i) => texels[16 * Math.floor(i / 3) + i % 3]);
+  let asked = [], busy = false;
+  worker.postMessage(centres, [centres.buffer]);
+  worker.onmessage = ({ data }) => {
+    busy = false;
+    sorted(data);
+  };
+  return (direction) => {
+    if (busy || direction.every((value, i) => value === asked[i])) return;
+    busy = true;
+    worker.postMessage(asked = direction);
   };
 }

@@ -3,7 +3,8 @@
 precision highp float;
 precision highp int;
 uniform highp sampler2D texels, harmonics;
-uniform int bands;
+uniform int bands, count;
+uniform float near;
 uniform mat3 camFromWorld;
 uniform vec3 eye;
 uniform vec2 size, focal, principal;
@@ -34,6 +35,10 @@ vec3 shade(vec3 direction) {
 void main() {
   vec4 centre = fetch(texels, 4 * index), q = fetch(texels, 4 * index + 2);
   vec3 scale = fetch(texels, 4 * index + 1).xyz, seen = camFromWorld * (centre.xyz - eye);
+  if (index >= count || seen.z <= near) {
+    gl_Position = vec4(0, 0, 2, 1);  // clipped
+    return;
+  }
   mat3 axes = transpose(camFromWorld * mat3(
     rotated(q, vec3(scale.x, 0, 0)), rotated(q, vec3(0, scale.y, 0)), rotated(q, vec3(0, 0, scale.z))));
   vec2 slope = clamp(seen.xy / seen.z, (-.15 * size - principal) / focal, (1.15 * size - principal) / focal);
