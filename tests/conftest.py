@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,8 @@ def data():
 @pytest.fixture
 def gpu():
     """The test computes on the GPU path: on a card if there is one, and otherwise under Triton's interpreter."""
-    pytest.importorskip("triton")
+    interpreter = pytest.importorskip("triton.runtime.interpreter").interpreter_builder
+    interpreter.options = replace(interpreter.options, sanitize_overflow=False)  # slow, and reports only when debugging
     with using("cuda"):
         yield
 

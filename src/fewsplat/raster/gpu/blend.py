@@ -32,7 +32,7 @@ LOWERING = LOG2_MIN_ALPHA - LEAST_EXPONENT
 """Taken from each exponent, so that the exponential itself drops an alpha that is too faint."""
 _RAISING = 2**LOWERING
 _CAP = MAX_ALPHA / _RAISING
-_BATCH = 32 if INTERPRETED else 16  # the interpreter pays by the batch
+_BATCH = 128 if INTERPRETED else 16  # the interpreter pays by the batch
 _PIXELS = TILE * TILE
 _MIDDLE = (TILE - 1) / 2
 

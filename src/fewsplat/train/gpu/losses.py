@@ -17,17 +17,25 @@ from fewsplat.train.photometric import RADIUS, SSIM_SHARE, TAPS, WINDOW, similar
 
 PIXELS = 1024
 """Pixels in one program of a kernel that treats each alone."""
-_WIDE, _HIGH = 128, 24  # a strip
-_CHANNELS = 4 if INTERPRETED else 1  # in one program; the interpreter pays by the program
-_THREADS = _WIDE * _CHANNELS
+# A program's columns, lines in a strip, channels and strips. The interpreter pays by the program and by the line.
+_WIDE, _HIGH, _CHANNELS, _STRIPS = (32, 2, 4, 16) if INTERPRETED else (128, 24, 1, 1)
+_THREADS = _WIDE * _CHANNELS * _STRIPS
 _WINDOW = tuple(WINDOW.tolist())
 
 
 def _strip(width: Block) -> Any:
-    """Each thread's column and channel, which exist, and the strip's first line."""
+    """Each thread's column and channel, whether they exist, and its strip's first line."""
     k = tl.arange(0, _THREADS)
-    x, channel = tl.program_id(1) * _WIDE + k % _WIDE, tl.program_id(0) * _CHANNELS + k // _WIDE
-    return x, channel, (x < width) & (channel < 3), tl.program_id(2) * _HIGH
+    x, channel = tl.program_id(1) * _WIDE + k % _WIDE, tl.program_id(0) * _CHANNELS + k // _WIDE % _CHANNELS
+    return x, channel, (x < width) & (channel < 3), (tl.program_id(2) * _STRIPS + k // (_WIDE * _CHANNELS)) * _HIGH
+
+
+def _neighbours(x: Block, exists: Block, width: Block) -> Any:
+    """For each tap, whether it is within the line."""
+    near: Any = ()
+    for k in tl.static_range(-RADIUS, RADIUS + 1):
+        near += (exists & (x + k >= 0) & (x + k < width),)
+    return near
 
 
 def _down(waiting: Any, line: Any) -> Any:
@@ -50,22 +58,26 @@ def _compare(
     image: Pointer, photo: Pointer, width: int, height: int, weight: Pointer, slopes: Pointer, loss: Pointer
 ) -> None:
     """Write SSIM's three derivatives for each channel, as (3, 3, height, width) `slopes`."""
-    (x, channel, exists, top), area = _strip(width), width.to(tl.int64) * height
-    y, waiting, error = top - RADIUS, zeros(4 * (TAPS - 1), _THREADS), tl.full((_THREADS,), 0.0, tl.float32)
-    while y < tl.minimum(top + _HIGH, height) + RADIUS:
+    (x, channel, exists, top), area = _strip(width), tl.cast(width, tl.int64) * height
+    near, waiting, error = (
+        _neighbours(x, exists, width),
+        zeros(4 * (TAPS - 1), _THREADS),
+        tl.full((_THREADS,), 0.0, tl.float32),
+    )
+    for line in range(-RADIUS, _HIGH + RADIUS):
+        y = top + line
         at, (a, b, c, d) = photo + (y * width + x), zeros(4, _THREADS)
-        drawn, within = image + channel * area + (y * width + x), (y >= 0) & (y < height) & exists
+        drawn, within = image + channel * area + (y * width + x), (y >= 0) & (y < height)
         for k in tl.static_range(-RADIUS, RADIUS + 1):
-            pixel = _pixel(drawn + k, at + k, channel, within & (x + k >= 0) & (x + k < width))
+            pixel = _pixel(drawn + k, at + k, channel, within & near[k + RADIUS])
             p, q = _WINDOW[k + RADIUS] * pixel[0], _WINDOW[k + RADIUS] * pixel[1]
             a, b, c, d = a + p, b + q, c + p * pixel[0] + q * pixel[1], d + p * pixel[1]
         means, waiting = _down(waiting, (a, b, c, d))
-        own, place = exists & (y - RADIUS >= top), (y - RADIUS) * width + x
+        own, place = exists & (line >= RADIUS) & (y - RADIUS < height), (y - RADIUS) * width + x
         kept, result = tl.load(photo + place, own, 0) != 0, similarity(means[0], means[1], means[2], means[3])
         for m in tl.static_range(3):
             tl.store(slopes + (3 * m + channel) * area + place, tl.where(kept, result[1 + m], 0.0), own)
         error += tl.where(kept, 1.0 - result[0], 0.0)
-        y += 1
     tl.atomic_add(loss, SSIM_SHARE * tl.load(weight) * tl.sum(error, 0), sem="relaxed")
 
 
@@ -80,24 +92,28 @@ def _compare_backward(
     loss: Pointer,
     d_image: Pointer,
 ) -> None:
-    (x, channel, exists, top), area, scale = _strip(width), width.to(tl.int64) * height, tl.load(weight)
-    y, waiting, error = top - RADIUS, zeros(3 * (TAPS - 1), _THREADS), tl.full((_THREADS,), 0.0, tl.float32)
-    while y < tl.minimum(top + _HIGH, height) + RADIUS:
-        own, place = exists & (y - RADIUS >= top), (y - RADIUS) * width + x
+    (x, channel, exists, top), area, scale = _strip(width), tl.cast(width, tl.int64) * height, tl.load(weight)
+    near, waiting, error = (
+        _neighbours(x, exists, width),
+        zeros(3 * (TAPS - 1), _THREADS),
+        tl.full((_THREADS,), 0.0, tl.float32),
+    )
+    for line in range(-RADIUS, _HIGH + RADIUS):
+        y = top + line
+        own, place = exists & (line >= RADIUS) & (y - RADIUS < height), (y - RADIUS) * width + x
         p, q, kept = _pixel(image + channel * area + place, photo + place, channel, own)
-        within = (y >= 0) & (y < height) & exists
-        line: Any = ()
+        within = (y >= 0) & (y < height)
+        blurred: Any = ()
         for m in tl.static_range(3):
             at, total = slopes + (3 * m + channel) * area + (y * width + x), tl.full((_THREADS,), 0.0, tl.float32)
             for k in tl.static_range(-RADIUS, RADIUS + 1):
-                total += _WINDOW[k + RADIUS] * tl.load(at + k, within & (x + k >= 0) & (x + k < width), 0.0)
-            line += (total,)
-        d, waiting = _down(waiting, line)
+                total += _WINDOW[k + RADIUS] * tl.load(at + k, within & near[k + RADIUS], 0.0)
+            blurred += (total,)
+        d, waiting = _down(waiting, blurred)
         sign = (p > q).to(tl.float32) - (p < q).to(tl.float32)
         gradient = (1 - SSIM_SHARE) * sign - SSIM_SHARE * (d[0] + 2.0 * p * d[1] + q * d[2])
         tl.store(d_image + channel * area + place, tl.where(kept, scale * gradient, 0.0), own)
         error += tl.abs(p - q)
-        y += 1
     tl.atomic_add(loss, (1 - SSIM_SHARE) * scale * tl.sum(error, 0), sem="relaxed")
 
 
@@ -115,7 +131,7 @@ def _depth(planes: Pointer, targets: Pointer, pixels: int, weight: Pointer, d_pl
 def colour_loss(colour: Tensor, order: Order, d_image: Tensor, loss: Tensor) -> None:
     """Add its value to `loss`, and write the first three planes of `d_image`."""
     height, width = colour.shape[1:]
-    strips = programs(3, _CHANNELS), programs(width, _WIDE), programs(height, _HIGH)
+    strips = programs(3, _CHANNELS), programs(width, _WIDE), programs(height, _HIGH * _STRIPS)
     inputs = colour.contiguous(), order.arrays["colour"], width, height, order.colour_weight
     slopes = colour.new_empty(3, *colour.shape)
     _compare(strips, *inputs, slopes, loss)
