@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from fewsplat.pipeline.view import open_viewer
 from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.journal import Journal
 from fewsplat.scene.scene import SCENE_FILE, Scene
+from fewsplat.train.dense import is_dense
 from fewsplat.train.lighting.fit import train_lit
 from fewsplat.train.loop import train
 from fewsplat.train.schedule import default_steps
@@ -48,8 +50,7 @@ def fit(input: str | Path, output: str | Path | None = None, *, view: bool = Fal
     out = None if output is None else Output(output, FILES, source)
     viewer = open_viewer(out.folder if out else Path()) if view else None
     with viewer or nullcontext(), machines(settings), Journal() as journal:
-        coarse = settings.densify is not False and settings.lighting == "none"
-        geometry = find_geometry(source, settings, journal, out.state if out else None, coarse)
+        geometry = find_geometry(source, settings, journal, out.state if out else None, partial(is_dense, settings))
         if geometry.recording:
             steps, motion_steps = share_steps(geometry.recording, settings)
             settings = replace(settings, steps=steps)

@@ -1,5 +1,6 @@
 """The stages that `fit` and `depth` share: capture, cameras and depth."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fewsplat.capture.load import load_capture
-from fewsplat.capture.photo import DENSE, Capture
+from fewsplat.capture.photo import Capture, Photo
 from fewsplat.capture.rig.feeds import find_feeds
 from fewsplat.capture.rig.recording import Recording
 from fewsplat.depth.estimate import estimate_priors
@@ -56,11 +57,15 @@ class Geometry:
 
 
 def find_geometry(
-    source: Path, options: DepthOptions, journal: Journal, state: Path | None = None, coarse: bool = False
+    source: Path,
+    options: DepthOptions,
+    journal: Journal,
+    state: Path | None = None,
+    coarse: Callable[[Sequence[Photo]], bool] = lambda _: False,
 ) -> Geometry:
     """Finished stages are kept in the folder `state`, and taken from there while their inputs stay the same.
 
-    If `coarse` depth will do, that of a dense capture may be smaller than its photos.
+    `coarse` says for which photos depth of half their size will do.
     """
     with journal.stage("capture"):
         recording = open_recording(source, options) if find_feeds(source) else None
@@ -70,7 +75,7 @@ def find_geometry(
     with journal.stage("depth"):
         mono = open_source(None if options.mono is None else str(options.mono), capture.photos)
     solved, model = not capture.posed, str(options.mono or DEFAULT_MODEL) if mono else "none"
-    halved = coarse and len(capture.photos) >= DENSE and not (recording or mono or readings)
+    halved = coarse(capture.photos) and not (recording or mono or readings)
     settings = [getattr(options, field.name) for field in fields(DepthOptions) if field.repr]
     inputs = [
         *settings,

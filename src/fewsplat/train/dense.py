@@ -10,12 +10,13 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from fewsplat.capture.photo import Photo
+from fewsplat.capture.photo import DENSE, Photo
 from fewsplat.depth.prior import PROPOSED, VERIFIED
 from fewsplat.geometry.lookup import sightings
 from fewsplat.train import structure
 from fewsplat.train.schedule import Schedule
 from fewsplat.train.seed import Seeder
+from fewsplat.train.settings import TrainSettings
 from fewsplat.train.space import is_cut_out
 from fewsplat.train.table import Table
 
@@ -27,6 +28,11 @@ SETTLED = 0.4  # the share of the run after which cameras move: until then they 
 CUT_OUT_SIZE = 6.0  # the largest deviation of a Gaussian of a masked object, in pixels
 STRAYS = 0.05  # a mask with more of the Gaussians outside it is no outline: it hides things that other photos show
 _MARGIN = np.ones((5, 5), np.uint8)
+
+
+def is_dense(settings: TrainSettings, photos: Sequence[Photo]) -> bool:
+    """Whether these photos are trained so. Depth of half their size is then enough."""
+    return len(photos) >= DENSE and settings.densify is not False and settings.lighting == "none"
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from fewsplat.capture.photo import DENSE, Capture, Photo
+from fewsplat.capture.photo import Capture, Photo
 from fewsplat.depth.prior import DepthPrior
 from fewsplat.geometry.arrays import Array
+from fewsplat.geometry.camera import Camera
 from fewsplat.runtime.progress import track
 from fewsplat.runtime.threads import threaded
 from fewsplat.scene.scene import Scene, Shot
@@ -49,27 +50,21 @@ def train(
     space = Workspace.around(capture.photos, priors)
     photos, priors = list(map(space.photo, capture.photos)), list(map(space.prior, priors))
     views = list(threaded(lambda i: View.of(i, photos[i], priors[i].like(photos[i])), range(len(photos))))
-    is_dense = len(photos) >= DENSE and settings.densify is not False
+    is_dense = dense.is_dense(settings, photos)
     sources = list(threaded(dense.halved, photos)) if is_dense else photos  # of the seeds and the backdrop
     priors = list(map(DepthPrior.like, priors, sources))
-    degree = default_degree(len(photos)) if settings.sh_degree is None else settings.sh_degree
     gains = measure_gains(sources, priors) if settings.exposure else np.zeros((len(photos), 3))
-    shown, belief = predictable_part(gains, [p.camera for p in photos]) if degree and len(photos) > 2 else (0, 0)
-    exposure = Exposure(gains - shown, EXPOSURE_RATE * settings.exposure * (1 - belief))
-    trainer = Trainer(Table(), PlainColour(degree), exposure, Poses([p.camera for p in photos]), settings.seed)
+    trainer, shown = _trainer([photo.camera for photo in photos], gains, settings)
+    trained_gains = trainer.composition.parameters.values
     seeder = (dense.CoarseSeeder if is_dense else Seeder)(sources, priors, gains)
     if not resume(checkpoint, trainer):
         trainer.table = seeder.seed()
         trainer.table.sort()
 
     def scene(backdrop: int = 0) -> Scene:
-        return Scene(
-            space.gaussians_in_world(gaussians(trainer.table)),
-            shots_of(photos, space, trainer.poses, exposure.parameters.values),
-            space.offset,
-            space.unit,
-            backdrop=backdrop,
-        )
+        shapes = space.gaussians_in_world(gaussians(trainer.table))  # first, since it settles the rest
+        shots = shots_of(photos, space, trainer.poses, trained_gains)
+        return Scene(shapes, shots, space.offset, space.unit, backdrop=backdrop)
 
     def restructure() -> None:
         if is_dense:
@@ -85,10 +80,18 @@ def train(
         structure.prune(trainer.table)
     if is_dense:
         dense.trim(trainer.table, sources)
-    behind = backdrop(sources, priors, exposure.parameters.values + shown) if settings.backdrop else Table()
+    behind = backdrop(sources, priors, trained_gains + shown) if settings.backdrop else Table()
     if behind.count:
         trainer.table.append(behind.all_rows())
     return scene(behind.count), trainer.losses
+
+
+def _trainer(cameras: Sequence[Camera], log_gains: Array, settings: TrainSettings) -> tuple[Trainer, Array | float]:
+    """One with an empty table, and the part of the gains that it leaves to view-dependent colour."""
+    degree = default_degree(len(cameras)) if settings.sh_degree is None else settings.sh_degree
+    shown, belief = predictable_part(log_gains, cameras) if degree and len(cameras) > 2 else (0, 0)
+    exposure = Exposure(log_gains - shown, EXPOSURE_RATE * settings.exposure * (1 - belief))
+    return Trainer(Table(), PlainColour(degree), exposure, Poses(cameras), settings.seed), shown
 
 
 def shots_of(photos: Sequence[Photo], space: Workspace, poses: Poses, log_gains: Array) -> tuple[Shot, ...]:
