@@ -141,8 +141,9 @@ def test_stages_are_reused_only_while_their_inputs_stay_the_same(clean, run, tmp
     folder, out = shutil.copytree(clean[0], tmp_path / "input"), tmp_path / "out"
     command = "fit", folder, "-o", out, *VIEWS, "--unposed", "--steps"
     run(*command, "6")
-    first = scene_bytes(out)
-    assert run(*command, "3").count("Reusing") == 3
+    first, left_by_a_kill = scene_bytes(out), out / ".fewsplat/cameras-0-0-0.safetensors"
+    left_by_a_kill.touch()
+    assert run(*command, "3").count("Reusing") == 3 and not left_by_a_kill.exists()
     assert run(*command, "6").count("Reusing") == 3 and scene_bytes(out) == first
     assert "Reusing" not in run(*command, "3", "--size", "150")
     Image.fromarray(np.asarray(Image.open(folder / "images/2.png")) // 2).save(folder / "images/2.png")

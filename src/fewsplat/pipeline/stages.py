@@ -20,7 +20,7 @@ from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
 from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.journal import Journal, replayed
-from fewsplat.runtime.kept import any_kept, keeping
+from fewsplat.runtime.kept import any_kept, clear, keeping
 from fewsplat.runtime.records import read_record, write_record
 
 log = logging.getLogger(__name__)
@@ -87,6 +87,7 @@ class Stages:
         with suppress(InputError, FileNotFoundError):
             if (found := read_record(file, kinds))[0] == key:
                 log.info("Reusing the %s of the last run", name)
+                clear(self.folder, name)  # it may have been killed while it cleared up
                 return replayed(*found[1:])
         earlier = len(self.journal.warnings)
         with keeping(self.folder, name, key, self.journal):

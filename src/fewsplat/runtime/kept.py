@@ -63,7 +63,7 @@ def kept(
         if time.monotonic() - stage.start >= UNKEPT_SECONDS:
             write_record(file, (value, stage.journal.warnings[earlier:]))
             if in_parts:
-                _clear(file.parent, file.stem)
+                clear(file.parent, file.stem)
         return value
 
     return map(result, jobs, files, found)
@@ -81,14 +81,15 @@ def keeping(folder: Path, name: str, key: str, journal: Journal) -> Iterator[Non
         log.info("Going on with the %s of the last run", name)
     with _entered(_Stage(folder / f"{name}-{key}", journal)):
         yield
-    _clear(folder, name)
+    clear(folder, name)
 
 
 def any_kept(folder: Path, name: str, key: str) -> bool:
     return any(folder.glob(f"{name}-{key}-*"))
 
 
-def _clear(folder: Path, name: str) -> None:
+def clear(folder: Path, name: str) -> None:
+    """Remove a stage's jobs."""
     for file in folder.glob(f"{name}-*.safetensors"):
         file.unlink(missing_ok=True)
 
