@@ -13,6 +13,7 @@ from PIL import Image
 
 import fewsplat
 from fewsplat.capture.colmap import read_views
+from fewsplat.cli.commands import parse
 from fewsplat.evaluate.metrics import psnr
 
 VIEWS = raycast.views(5, step=5.0)
@@ -159,3 +160,8 @@ def test_the_demo_recovers_the_measured_depth(run, tmp_path):
 def test_real_photos_look_right_from_new_viewpoints(data, name, trained, held_out, floor):
     scene = fewsplat.fit(data / "static" / name, views=trained.split())
     assert fewsplat.eval(scene, data / "static" / name, views=held_out.split())["psnr"] > floor
+
+
+def test_a_switch_with_no_fixed_default_can_be_turned_on_or_off():
+    flags = [], ["--densify"], ["--no-densify"]
+    assert [parse("fit", "", ["in", "-o", "out", *flag])["densify"] for flag in flags] == [None, True, False]

@@ -24,7 +24,7 @@ class DepthOptions(SensorSettings, DepthSettings, PoseSettings, CaptureSettings)
     quality: Literal["draft", "good", "best"] = "good"
     """Presets the size and the number of steps."""
     device: Literal["auto", "cpu", "cuda"] = field(default="auto", repr=False)
-    """Where to compute. The GPU path has not yet run on a card, so auto is the CPU."""
+    """Where to compute; auto takes an NVIDIA card if there is one."""
     mono: str | None = None
     """A depth model's hub name or folder, a folder of its maps, or none. By default Depth Anything V2 Small."""
     sensor_depth: Path | None = None
