@@ -17,6 +17,7 @@ from fewsplat.poses.settings import PoseSettings
 from fewsplat.poses.upright import upright
 from fewsplat.poses.verdict import unknown, unsteady, unsure
 from fewsplat.runtime.errors import InputError
+from fewsplat.runtime.kept import once
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +61,7 @@ def solve_cameras(
     if lost := sorted(set(everyone) - set(held)):
         log.warning("Left out %s: too little in common with the other photos to find a camera", names(lost))
     final = finished(unadjusted(best.model.only(held), best.tracks))
-    doubtful = unsure(rounds.fits, rounds.graph.pairs) | unsteady(final)
+    doubtful = unsure(rounds.fits, rounds.graph.pairs) | once(lambda: unsteady(final))
     if shaky := [i for i in held if doubtful[i]]:
         log.warning(
             "The camera of %s is uncertain, by several degrees or more; add a photo from higher or lower", names(shaky)
