@@ -79,6 +79,42 @@ def test_values_and_gradients_match_the_twin(case):
         assert (gradients[name] - gradient).norm() < 3e-3 * gradient.norm(), name
 
 
+def test_a_picture_of_several_groups_of_tiles_each_way_matches_the_twin():
+    camera, scene = Camera(70, 67, 90.0, 90.0, 35.0, 33.0, POSE), gaussians(30, spread=0.8)
+    *inputs, (pose,) = scene.values()
+    expected = twin.rasterise(*inputs, pose, Frustum(camera))
+    assert ((draw(scene, camera)[0][0] - expected[..., :3]).abs() > 2e-4).double().mean() < 1e-3
+
+
+def test_alpha_alone_has_a_gradient():
+    def alphas(scene, _):
+        return draw(scene, near_plane=0.2)[1][0, ..., 0] + 0 * scene["colors"].sum()
+
+    scene = gaussians(30)
+    found, expected = (with_gradients(f, scene)[1] for f in (alphas, lambda *given: by_twin(*given)[..., -1]))
+    assert (found["means"] - expected["means"]).norm() < 3e-3 * expected["means"].norm()
+
+
+def test_tensors_may_have_any_strides_and_the_picture_may_be_changed_in_place():
+    def strided(scene, degree):
+        wide = {name: torch.stack([value, value], -1).float()[..., 0] for name, value in scene.items()}
+        tensors = {name: value.to(network_device()) for name, value in wide.items()}
+        view = {"Ks": torch.tensor(CAMERA.intrinsics)[None], "width": CAMERA.width, "height": CAMERA.height}
+        return rasterization(**tensors, **view, sh_degree=degree)[0].mul_(2).cpu().double()
+
+    scene = gaussians(30, colours=(9, 3))
+    found, expected = (with_gradients(f, scene, 2) for f in (strided, lambda s, d: 2 * draw(s, sh_degree=d)[0]))
+    torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-3)
+
+
+def test_depth_takes_no_background():
+    scene, behind = gaussians(30), torch.ones(1, 3).double()
+    (both, alphas, _), (depth, _, _) = (draw(scene, render_mode=mode, backgrounds=behind) for mode in ("RGB+D", "D"))
+    expected = draw(scene, render_mode="RGB+D")[0]
+    torch.testing.assert_close(both, torch.cat([expected[..., :3] + 1 - alphas, depth], -1))
+    assert torch.equal(depth, expected[..., 3:]) and depth.max() > 1
+
+
 def test_a_needle_keeps_its_shape():
     scene = gaussians(1, spread=0.0)
     scene["scales"], scene["opacities"] = (torch.tensor([[300.0, 1e-4, 1e-4]]).double(), torch.tensor([0.9]).double())
