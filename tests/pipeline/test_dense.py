@@ -1,16 +1,12 @@
 """A dense capture, through the whole pipeline."""
 
 import numpy as np
-import pytest
 import raycast
 from PIL import Image
 
 import fewsplat
-from fewsplat.capture.photo import Photo
 from fewsplat.evaluate.metrics import psnr
 from fewsplat.scene.flight import flight
-from fewsplat.train.dense import trim
-from fewsplat.train.table import Table
 
 
 def test_a_dense_fit_ignores_masked_pixels_and_a_later_depth_run_is_not_given_its_coarse_depth(tmp_path):
@@ -23,16 +19,6 @@ def test_a_dense_fit_ignores_masked_pixels_and_a_later_depth_run_is_not_given_it
     scene = fewsplat.fit(source, tmp_path / "out", steps=60)
     assert psnr(scene.render(views[5].camera).pixels[41:80, 61:110], views[5].pixels[41:80, 61:110]) > 26
     assert fewsplat.estimate_depth(source, tmp_path / "out")["5"].depth.shape == (150, 200)
-
-
-@pytest.mark.parametrize(("outside", "left"), [(3, 100), (30, 130)])
-def test_strays_past_an_objects_outline_go_but_a_scene_behind_a_vignette_stays(outside, left):
-    view, mask, table = raycast.views(1)[0], np.zeros((150, 200), bool), Table()
-    mask[40:110, 60:140] = True
-    places = np.array([[100.0, 75.0]] * 100 + [[20.0, 75.0]] * outside)
-    table.append({"means": view.camera.unproject(places, np.full(len(places), 4.0))})
-    trim(table, [Photo("a", view.pixels, view.camera, mask)])
-    assert table.count == left
 
 
 def test_a_flight_visits_shuffled_cameras_in_their_order_along_the_arc():

@@ -20,6 +20,7 @@ from fewsplat.train.view import View
 
 CAPTURE, PRIORS = small_capture()
 VIEWS = [View.of(index, *pair) for index, pair in enumerate(zip(CAPTURE.photos, PRIORS, strict=True))]
+VIEWS[1].depth[3:8, 5:12] = -1e-3  # its masked part is to be empty
 RATES = Schedule(10, 2, 0).rates(0)
 
 

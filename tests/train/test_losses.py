@@ -51,15 +51,16 @@ def test_l1_and_ssim_match_autograd(size, masked):
     np.testing.assert_allclose(d_image, planes.grad, atol=1e-4 * planes.grad.abs().max())
 
 
-def test_the_depth_loss_matches_autograd_on_verified_pixels_only():
+def test_the_depth_loss_matches_autograd_on_verified_and_empty_pixels_only():
     _, prior, view, image = sample(45, 37)
-    d_image = zeros(image.shape)
+    d_image, empty = zeros(image.shape), np.nonzero(prior.trust == 0)
+    view.depth[empty] = -1e-4
     loss = depth_loss(image, view, 0.3, d_image)
 
     planes = torch.tensor(image, dtype=torch.float64, requires_grad=True)
     (blended, alpha), verified = planes[3:, :37, :45], torch.tensor(prior.trust == 2)
     errors = ((blended / alpha / torch.tensor(prior.depth) - 1) ** 2 + SOFTNESS**2).sqrt() - SOFTNESS
-    expected = 0.3 * errors[verified & (alpha > 0.5)].sum() / verified.sum()
+    expected = 0.3 * errors[verified & (alpha > 0.5)].sum() / verified.sum() + 1e-4 * alpha[empty].sum()
     expected.backward()
     assert loss == pytest.approx(expected.item(), rel=1e-5)
     np.testing.assert_allclose(d_image, planes.grad, atol=1e-4 * planes.grad.abs().max())

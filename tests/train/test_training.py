@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import raycast
@@ -11,7 +12,7 @@ from fewsplat.evaluate.cameras import camera_errors
 from fewsplat.evaluate.metrics import psnr
 from fewsplat.geometry.camera import rigid
 from fewsplat.geometry.rotations import from_axis_angle
-from fewsplat.train import loop, structure
+from fewsplat.train import loop, outline, structure
 from fewsplat.train.colour import PlainColour
 from fewsplat.train.exposure import Exposure, measure_gains
 from fewsplat.train.poses import Poses
@@ -99,6 +100,25 @@ def test_the_backdrop_fills_a_view_past_the_photos_without_hiding_them():
     assert np.mean(bare.render(wide).alpha < 0.5) > 0.05 and scene.render(wide).alpha.min() > 0.9
     assert len(scene.gaussians) - scene.backdrop == len(bare.gaussians)
     assert score(scene, VIEWS[1]) > score(bare, VIEWS[1]) - 0.1
+
+
+def test_an_object_stays_within_its_outlines(monkeypatch):
+    places = [view.camera.unproject(view.camera.pixel_centres(), view.depth) for view in VIEWS]
+    masks = [np.linalg.norm(place - [0.65, 0.52, -0.3], axis=2) < 0.485 for place in places]
+    photos = [replace(photo, mask=mask) for photo, mask in zip(CAPTURE.photos, masks, strict=True)]
+    priors = [replace(p, depth=p.depth * m, trust=p.trust * m) for p, m in zip(PRIORS, masks, strict=True)]
+    outside = cv2.dilate(np.uint8(masks[1]), np.ones((5, 5))) == 0
+    held = fitted(photos, priors).render(VIEWS[1].camera).alpha
+    monkeypatch.setattr(outline, "STRAYS", 0)
+    assert held[outside].sum() < 0.3 * fitted(photos, priors).render(VIEWS[1].camera).alpha[outside].sum()
+    assert held[masks[1]].mean() > 0.97
+
+
+def test_a_mask_that_hides_what_other_photos_show_is_no_outline():
+    photos = [replace(CAPTURE.photos[0], mask=np.pad(np.ones((70, 120), bool), 40)), *CAPTURE.photos[1:]]
+    views = [View.of(index, *pair) for index, pair in enumerate(zip(photos, PRIORS, strict=True))]
+    outline.mark_outlines(views, photos)
+    assert views[0].depth.min() == 0
 
 
 def test_a_darker_photo_gets_its_own_gain():

@@ -7,17 +7,12 @@ photo would only stack up layers that slow every step.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import cv2
-import numpy as np
-
 from fewsplat.capture.photo import DENSE, Photo
 from fewsplat.depth.prior import PROPOSED, VERIFIED
-from fewsplat.geometry.lookup import sightings
 from fewsplat.train import structure
 from fewsplat.train.schedule import Schedule
 from fewsplat.train.seed import Seeder
 from fewsplat.train.settings import TrainSettings
-from fewsplat.train.space import is_cut_out
 from fewsplat.train.table import Table
 
 SAME = {VERIFIED: 0.1, PROPOSED: 0.3}  # as the seeder's, but training can move a surface this far
@@ -25,9 +20,6 @@ ROUNDS = (0.15, 0.3, 0.45, 0.6)
 GROWTH = 0.25
 PACE = {"means": 0.3, "base": 2.0, "rest": 2.0}  # factors on the rates. A seed's pixel is two of the photo's
 SETTLED = 0.4  # the share of the run after which cameras move: until then they would follow the seeds' errors
-CUT_OUT_SIZE = 6.0  # the largest deviation of a Gaussian of a masked object, in pixels
-STRAYS = 0.05  # a mask with more of the Gaussians outside it is no outline: it hides things that other photos show
-_MARGIN = np.ones((5, 5), np.uint8)
 
 
 def is_dense(settings: TrainSettings, photos: Sequence[Photo]) -> bool:
@@ -57,22 +49,7 @@ class CoarseSeeder(Seeder):
     def seed(self) -> Table:
         table = super().seed()
         table.rows("pixel")[:] /= 2  # splitting goes on down to the whole photos' pixels
-        if any(map(is_cut_out, self._photos)):  # no loss sees what spills past a mask, so it would glow there
-            np.minimum(table.rows("largest"), np.log(CUT_OUT_SIZE * table.rows("pixel")), out=table.rows("largest"))
         return table
-
-
-def trim(table: Table, photos: Sequence[Photo]) -> None:
-    """Remove the Gaussians that have strayed outside the outline of a masked object."""
-    means, strayed = table.rows("means"), np.zeros(table.count, bool)
-    for photo in photos:
-        if photo.mask is not None and is_cut_out(photo):
-            framed, at, _ = sightings(photo.camera, means)
-            outside = cv2.dilate(photo.mask.astype(np.uint8), _MARGIN)[at] == 0
-            if outside.sum() < STRAYS * len(outside):
-                strayed[framed] |= outside
-    if strayed.any():
-        table.select(np.flatnonzero(~strayed))
 
 
 def restructure(table: Table, prune: bool) -> None:

@@ -1,10 +1,10 @@
-"""Relative error of the expected depth, on verified pixels only."""
+"""Relative error of the expected depth, on verified pixels only; and alpha, on those that should be empty."""
 
 import numpy as np
 
 from fewsplat.geometry.arrays import Array
 from fewsplat.kernels.compiler import inline, kernel
-from fewsplat.kernels.lanes import LANES, Lanes, floats, total
+from fewsplat.kernels.lanes import LANES, Lanes, floats, maximum, total
 from fewsplat.kernels.memory import load, store
 from fewsplat.kernels.threads import jobs, run
 from fewsplat.raster.cpu.layout import TILE
@@ -29,19 +29,20 @@ def _compare(queue: Array, image: Array, targets: Array, weight: float, d_image:
     band, depths = TILE * targets.shape[1], (len(image) - 2) * targets.size
     alphas = depths + targets.size
     for job in jobs(queue):
-        loss = floats(0.0)
+        loss = spilt = floats(0.0)
         for i in range(job * band, (job + 1) * band, LANES):
             target, alpha = load(targets, i), load(image, alphas + i)
             counts = (target > 0.0) & (alpha > COVERED)
             error, d_blended, d_alpha = depth_error(load(image, depths + i), alpha, target)
-            loss += counts * error
+            emptiness = maximum(-target, 0.0)
+            loss, spilt = loss + counts * error, spilt + emptiness * alpha
             store(d_image, depths + i, counts * (weight * d_blended))
-            store(d_image, alphas + i, load(d_image, alphas + i) + counts * (weight * d_alpha))
-        sums[job] = total(loss)
+            store(d_image, alphas + i, load(d_image, alphas + i) + counts * (weight * d_alpha) + emptiness)
+        sums[job] = weight * total(loss) + total(spilt)
 
 
 def depth_loss(image: Array, view: View, weight: float, d_image: Array) -> float:
     """The weighted loss. It writes the depth plane's gradient, and adds to alpha's."""
     sums, weight = np.empty(len(view.depth) // TILE), weight / max(view.verified, 1)
     run(_compare, len(sums), image, view.depth, weight, d_image, sums)
-    return float(sums.sum() * weight)
+    return float(sums.sum())

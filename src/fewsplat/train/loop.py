@@ -18,6 +18,7 @@ from fewsplat.train.backdrop import backdrop
 from fewsplat.train.checkpoint import resume, save_checkpoint
 from fewsplat.train.colour import PlainColour, gaussians
 from fewsplat.train.exposure import Exposure, measure_gains, predictable_part
+from fewsplat.train.outline import mark_outlines
 from fewsplat.train.poses import Poses
 from fewsplat.train.schedule import Schedule, default_degree, default_steps
 from fewsplat.train.seed import Seeder
@@ -50,6 +51,7 @@ def train(
     space = Workspace.around(capture.photos, priors)
     photos, priors = list(map(space.photo, capture.photos)), list(map(space.prior, priors))
     views = list(threaded(lambda i: View.of(i, photos[i], priors[i].like(photos[i])), range(len(photos))))
+    mark_outlines(views, photos)
     is_dense = dense.is_dense(settings, photos)
     sources = list(threaded(dense.halved, photos)) if is_dense else photos  # of the seeds and the backdrop
     priors = list(map(DepthPrior.like, priors, sources))
@@ -68,7 +70,6 @@ def train(
 
     def restructure() -> None:
         if is_dense:
-            dense.trim(trainer.table, sources)
             dense.restructure(trainer.table, settings.prune)
         else:
             restructure_still(trainer, views, seeder, settings)
@@ -78,8 +79,6 @@ def train(
     optimise(trainer, views, restructure, schedule, settings, checkpoint, lambda: watch and watch(scene))
     if settings.prune:
         structure.prune(trainer.table)
-    if is_dense:
-        dense.trim(trainer.table, sources)
     behind = backdrop(sources, priors, trained_gains + shown) if settings.backdrop else Table()
     if behind.count:
         trainer.table.append(behind.all_rows())

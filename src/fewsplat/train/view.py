@@ -22,7 +22,7 @@ class View:
     time: float
     colour: Array  # (H, W) int32: bytes of red, green, blue, and 1; all zero where the photo is masked
     kept: int  # how many pixels are not masked
-    depth: Array  # (H, W) float32 verified depth, otherwise 0
+    depth: Array  # (H, W) float32 verified depth; where nothing should be, minus the weight on alpha; otherwise 0
     verified: int  # how many pixels have it
 
     @classmethod

@@ -124,8 +124,10 @@ def _depth(planes: Pointer, targets: Pointer, pixels: int, weight: Pointer, d_pl
     counts, share = (target > 0.0) & (alpha > COVERED), tl.load(weight)
     error, d_blended, d_alpha = depth_error(tl.load(planes + i, exists, 0.0), alpha, target)
     tl.store(d_planes + i, tl.where(counts, share * d_blended, 0.0), exists)
-    tl.store(d_planes + pixels + i, tl.load(d_planes + pixels + i, counts, 0.0) + share * d_alpha, counts)
-    tl.atomic_add(loss, share * tl.sum(tl.where(counts, error, 0.0), 0), sem="relaxed")
+    emptiness, changed = tl.maximum(-target, 0.0), counts | (target < 0.0)
+    d_alpha = tl.load(d_planes + pixels + i, changed, 0.0) + tl.where(counts, share * d_alpha, emptiness)
+    tl.store(d_planes + pixels + i, d_alpha, changed)
+    tl.atomic_add(loss, tl.sum(tl.where(counts, share * error, emptiness * alpha), 0), sem="relaxed")
 
 
 def colour_loss(colour: Tensor, order: Order, d_image: Tensor, loss: Tensor) -> None:
