@@ -7,7 +7,7 @@ import numpy as np
 
 from fewsplat.geometry.arrays import Array
 from fewsplat.kernels.compiler import inline, kernel
-from fewsplat.kernels.lanes import LANES, Lanes, floats, where
+from fewsplat.kernels.lanes import LANES, Lanes, floats, minimum, where
 from fewsplat.kernels.threads import jobs, run
 from fewsplat.raster.cpu.layout import chunk_range, row, set_row, was_seen
 from fewsplat.raster.cpu.rasteriser import chunks
@@ -36,6 +36,14 @@ def counted(first: Lanes, second: Lanes, live: Lanes) -> tuple[Lanes, Lanes, Lan
     return first, second, second.sqrt() / first
 
 
+@inline
+def _any_seen(seen: Array, job: int, count: int) -> bool:
+    found = 0
+    for i in chunk_range(job, count):
+        found |= seen[i // LANES]
+    return found != 0
+
+
 @kernel
 def _update(
     queue: Array,
@@ -50,6 +58,8 @@ def _update(
     seconds: Array,
 ) -> None:
     for job in jobs(queue):
+        if not _any_seen(seen, job, count):
+            continue
         for k in range(len(values)):
             for i in chunk_range(job, count):
                 if seen[i // LANES]:
@@ -67,11 +77,22 @@ def _update(
 def _count_step(queue: Array, count: int, seen: Array, weights: Array, pace: Array, factors: Array) -> None:
     for job in jobs(queue):
         for i in chunk_range(job, count):
+            if not seen[i // LANES]:
+                continue
             first, second, factor = counted(row(weights, 0, i), row(weights, 1, i), was_seen(seen, i))
             set_row(weights, 0, i, first)
             set_row(weights, 1, i, second)
             set_row(factors, 0, i, factor)
             set_row(factors, 1, i, factor * row(pace, 0, i))
+
+
+@kernel
+def _cap(queue: Array, count: int, seen: Array, scales: Array, largest: Array) -> None:
+    for job in jobs(queue):
+        for i in chunk_range(job, count):
+            if seen[i // LANES]:
+                for k in range(3):
+                    set_row(scales, k, i, minimum(row(largest, 0, i), row(scales, k, i)))
 
 
 def column_steps(table: Any, gradients: dict[str, Any], rates: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
@@ -99,6 +120,8 @@ def update_columns(table: Table, gradients: dict[str, Array], rates: dict[str, f
     run(_count_step, chunks(count), count, seen, table.column("adam.weights", 2), table["pace"], factors)
     for pace, rate, drift, *columns in column_steps(table, gradients, rates):
         run(_update, chunks(count), count, seen, pace, rate, drift or 0.0, *columns)
+    if "largest" in table.columns:
+        run(_cap, chunks(count), count, seen, table["scales"], table["largest"])
 
 
 class PhotoValues:

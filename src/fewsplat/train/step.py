@@ -80,6 +80,4 @@ class Trainer:
         d_splats, d_pose = self.backward(splats, d_image)
         gradients, d_centre = self.appearance.backward(self.table, d_splats, self.rasteriser.seen)
         update_columns(self.table, gradients, rates, self.rasteriser.seen)
-        if "largest" in self.table.columns:
-            np.minimum(self.table.rows("scales"), self.table.rows("largest"), out=self.table.rows("scales"))
         self.poses.update(view.photo, d_pose, d_centre, rates["poses"])
