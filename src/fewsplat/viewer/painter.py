@@ -12,7 +12,7 @@ from fewsplat.geometry.camera import Camera
 from fewsplat.geometry.lookup import sightings
 from fewsplat.raster.harmonics import DC
 from fewsplat.scene.lighting.light import Component, Light, Lighting
-from fewsplat.scene.renderer import Render, Renderer
+from fewsplat.scene.renderer import Render, Renderer, antialiased
 from fewsplat.scene.scene import Scene
 from fewsplat.viewer.pictures import TRUST_COLOURS, depth_picture
 from fewsplat.viewer.previews import Preview
@@ -60,7 +60,7 @@ class Painter:
     def render(self, camera: Camera) -> Render:
         if self.backdrop and self.box is None and self.layer != "trust":
             return self.scene.render(camera, self.frame, light=self.light, component=self.component)
-        return self._renderer(camera.rebased(self.scene.origin))
+        return antialiased(self._renderer, camera.rebased(self.scene.origin), (s.camera for s in self.scene.shots))
 
     def picture(self, camera: Camera) -> Array:
         """(H, W, 3) uint8."""
