@@ -7,6 +7,7 @@ and static/british_museum. Times are processor time; set NUMBA_NUM_THREADS=1 and
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -51,21 +52,25 @@ def photos(
             print(f"{name} {model}: {scores['psnr']:.2f} dB {each}, SSIM {scores['ssim']:.3f}", flush=True)
 
 
-def truth(width: int = 256) -> None:
-    """The split of a ray-cast scene, empty, with passers-by in a third of the photos, and with some in all."""
+def truth(width: int = 256, seed: int = 0, crowded: bool = True) -> None:
+    """The split of a ray-cast scene, empty, with passers-by in a third of the photos, and with some in all.
+
+    Each seed has its own suns and people.
+    """
     sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
     import raycast
     import raycast_sun
 
-    for name, people in ("empty", {}), ("passers-by", {"people": True}), ("crowded", {"crowd": 3}):
-        capture = raycast.capture(raycast_sun.views(12, width, width * 3 // 4, **people))
+    views = partial(raycast_sun.views, 12, width, width * 3 // 4, seed=seed)
+    for name, people in (("empty", {}), ("passers-by", {"people": True}), ("crowded", {"crowd": 3}))[: 2 + crowded]:
+        capture = raycast.capture(views(**people))
         scene = train_lit(capture, estimate_priors(capture), TrainSettings(lighting="outdoor"))[0]
-        scores = raycast_sun.score(scene, raycast_sun.views(12, width, width * 3 // 4))
+        scores = raycast_sun.score(scene, views())
         print(name, {key: round(value, 2) for key, value in scores.items()}, flush=True)
 
 
 def speed(data: tyro.conf.Positional[Path], size: int = 512) -> None:
-    """A step with lighting against a plain one, and one pass of twelve channels against four of three."""
+    """A step with lighting against a plain one, and one pass of all the components against a pass for each."""
     capture = _training(data, "british_museum", size)
     priors = estimate_priors(capture)
     for model, fit in (("none", train), ("outdoor", train_lit)):
@@ -97,6 +102,7 @@ def _passes(scene: Scene) -> None:
             images.append(image[:-2].copy())
         return seconds, np.concatenate(images)
 
+    # The original has four colours. Ours has reflectance, the normal, openness with clutter, and visibility.
     for channels, cuts in ((12, [3, 6, 9]), (9, [3, 6, 8])):
         whole, pieces = [features[:channels]], np.split(features[:channels], cuts)
         one, four = np.min([(timed(whole)[0], timed(pieces)[0]) for _ in range(15)], axis=0)

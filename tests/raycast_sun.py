@@ -50,20 +50,21 @@ def daylight(azimuth, elevation, seed=0):
 
 
 @cache
-def views(count=12, width=200, height=150, people=False, one_light=False, crowd=0, paint=None):
+def views(count=12, width=200, height=150, people=False, one_light=False, crowd=0, paint=None, seed=0):
     """Views on an arc of 50 degrees, each under its own sun. With `people`, every third has passers-by.
 
     With `crowd`, all have that many. With `paint`, the building has that one colour, but for two signs.
+    Each `seed` has its own suns and people.
     """
-    rng = np.random.default_rng(3)
+    rng = np.random.default_rng(3 + seed)
     azimuths, elevations = (rng.permutation(np.linspace(*ends, count)) for ends in ((-70, 70), (18, 58)))
-    lights = [daylight(*angles, seed) for seed, angles in enumerate(zip(azimuths, elevations, strict=True))]
+    lights = [daylight(*angles, i) for i, angles in enumerate(zip(azimuths, elevations, strict=True), seed * count)]
     return [
         cast(
             raycast.arc_camera(degrees, width, height),
             lights[0 if one_light else i],
             f"{i}.png",
-            _crowd(i, 3 if people and i % 3 == 1 else crowd),
+            _crowd(seed * count + i, 3 if people and (i + seed) % 3 == 1 else crowd),
             paint,
         )
         for i, degrees in enumerate(np.linspace(-25, 25, count))

@@ -7,7 +7,9 @@ import raycast_sun
 from raycast_sun import exact
 
 from fewsplat.depth.estimate import estimate_priors
+from fewsplat.runtime.errors import InputError
 from fewsplat.train import loop
+from fewsplat.train.lighting import outdoor
 from fewsplat.train.lighting.fit import train_lit
 from fewsplat.train.settings import TrainSettings
 
@@ -34,6 +36,18 @@ def test_passers_by_stay_out_of_the_scene(crowded):
         drawn = crowded.render(busy.camera, light=busy.name[:-4]).colour
         behind, person = (raycast_sun.psnr(drawn, v.pixels / 255, busy.people) for v in (empty, busy))
         assert behind > person + 7
+
+
+def test_the_shadows_of_passers_by_stay_out_too(crowded):
+    for empty, busy in list(zip(raycast_sun.views(), raycast_sun.views(people=True), strict=True))[1::3]:
+        lit = crowded.render(busy.camera, light=busy.name[:-4], component="visibility").colour[..., 0]
+        assert lit[busy.shadow & ~empty.shadow & ~busy.people].mean() > 0.8
+
+
+def test_too_many_photos_times_gaussians_are_refused_before_training(monkeypatch):
+    monkeypatch.setattr(outdoor, "MOST_PAIRS", 1000)
+    with pytest.raises(InputError, match=r"3 photos times .* fewer photos"):
+        train_lit(*exact(raycast_sun.views(3, 64, 48, people=True)), OUTDOOR, watch=pytest.fail)
 
 
 def test_the_sky_is_a_background_and_no_surface(crowded):

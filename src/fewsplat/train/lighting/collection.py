@@ -9,9 +9,11 @@ import numpy as np
 from fewsplat.capture.photo import Photo
 from fewsplat.depth.prior import VERIFIED, DepthPrior
 from fewsplat.geometry.arrays import Array
+from fewsplat.geometry.lookup import neighbours, sightings
 from fewsplat.scene.lighting.sky import Compass, fit_sky
 from fewsplat.train.exposure import measure_gains
-from fewsplat.train.lighting.clutter import blurred, find_clutter, without_ghosts
+from fewsplat.train.lighting.blank import WITNESSES
+from fewsplat.train.lighting.clutter import blurred, find_clutter, open_ground, wide_blanks, without_ghosts
 from fewsplat.train.lighting.skyline import find_skies
 
 
@@ -28,7 +30,9 @@ class Collection:
         self.sky_maps = [fit_sky(photo, sky, self.compass) for photo, sky in pairs]
         self.priors = without_ghosts(cameras, list(map(_on_surfaces, priors, self.skies)))
         self.clutter = list(map(np.multiply, find_clutter(photos, self.priors, self.compass), self.surfaces))
-        self.photos = list(map(blurred, photos, self.clutter))
+        grounds = (open_ground(camera, prior, compass) for camera, prior in zip(cameras, self.priors, strict=True))
+        self.photos = list(map(blurred, photos, self.clutter, grounds))
+        self._leeway = list(map(_leeway, photos, self.priors, self.clutter))
         self.log_gains = measure_gains(photos, self.priors)
         self.state = {f"transient.{i}": np.zeros_like(sky) for i, sky in enumerate(self.skies)}
 
@@ -39,6 +43,18 @@ class Collection:
     def usable(self, photo: int) -> Array:
         """The pixels that show the scene."""
         return self.surfaces[photo] & ~self.transient(photo)
+
+    def confirmed(self, photo: int, depth: Array) -> Array:
+        """The pixels whose `depth`, if they have any, another photo confirms."""
+        cameras, (y, x) = [p.camera for p in self.photos], np.nonzero(depth)
+        points, found = (
+            cameras[photo].unproject(np.stack([x, y], axis=1) + 0.5, depth[y, x]),
+            np.zeros(depth.shape, bool),
+        )
+        for other in neighbours(cameras, photo, WITNESSES, 1.0):
+            (inside, at, z), prior = sightings(cameras[other], points), self.priors[other]
+            found[y[inside], x[inside]] |= np.abs(prior.depth[at] - z) < 0.01 * self._leeway[other][at] * z
+        return found
 
     def touches_sky(self, points: Array, radii: Array) -> Array:
         """Which balls cover sky in some photo, even from outside its frame."""
@@ -51,6 +67,11 @@ class Collection:
             )
             touches |= (z > 0) & (gap * z < radii * photo.camera.fx) & sky.any()
         return touches
+
+
+def _leeway(photo: Photo, prior: DepthPrior, clutter: Array) -> Array:
+    """How many percent from a photo's depth it confirms a surface: closely if verified, roughly on a blank wall."""
+    return np.where(wide_blanks(photo) & (clutter < 0.5), np.uint8(10), np.uint8(2) * (prior.trust == VERIFIED))
 
 
 def _on_surfaces(prior: DepthPrior, sky: Array) -> DepthPrior:

@@ -38,7 +38,8 @@ def fit_light(scene: Scene, photo: Photo) -> Light:
     if lighting.weights is None:
         rough = Shadows(relighter.splats, relighter.solid, scene.unit, solve.CASTERS)
         samples = solve.Samples.of(image, camera, photo.pixels, usable)
-        values = solve.solve_light(samples, rough, relighter.shadows, lighting.compass)
+        lean = solve.usual_lean(np.stack([light.values for light in lighting.lights]), lighting.compass)
+        values = solve.solve_light(samples, rough, relighter.shadows, lighting.compass, lean)
     else:
         values = _fit_codes(relighter, camera, photo.pixels, usable)
     return Light(values, fit_sky(photo, sky, lighting.compass))

@@ -1,5 +1,6 @@
 """The model with priors: reflectance and normals belong to the Gaussians, a sun and a sky to each photo."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -9,6 +10,7 @@ from fewsplat.geometry.arrays import Array
 from fewsplat.raster.cpu.rasteriser import Buffers, Rasteriser
 from fewsplat.raster.harmonics import DC
 from fewsplat.raster.inputs import Frustum, Splats, as_column
+from fewsplat.runtime.errors import InputError
 from fewsplat.scene.lighting import shading
 from fewsplat.scene.lighting.light import Light, Lighting
 from fewsplat.scene.lighting.shading import BLACK, CLUTTER, DIRECTION, LEAN, NORMAL, OPENNESS, SKY, SUN, TINT, VALUES
@@ -29,8 +31,10 @@ if TYPE_CHECKING:
 
 HOLD = 0.06  # the share of the way back to stereo's normal, and to an open sky, that a step takes
 COLUMNS = "reflectance", "normal", "openness", "clutter"
-_AIMED_UNTIL = 0.3  # the share of a run after which the suns stay where they are
-_SIGHTINGS = 1 << 19  # pairs of a photo and a Gaussian that are in memory at once
+_WIDE_UNTIL, _AIMED_UNTIL = 0.3, 0.6  # the shares of a run after which the suns move little, and not at all
+MOST_PAIRS = 10**9  # of a photo and a seeded Gaussian; each has a visibility of four bytes
+_SUNS = 16  # whose shadows are cast at once
+_SIGHTINGS = 1 << 19  # pairs of a photo and a Gaussian whose colours are in memory at once
 
 
 class Outdoor:
@@ -55,6 +59,12 @@ class Outdoor:
 
     def start(self, table: Table) -> None:
         """Find the lights of a newly seeded table."""
+        photos = len(self._collection.photos)
+        if photos * table.count > MOST_PAIRS:
+            raise InputError(
+                f"{photos} photos times {table.count:,} Gaussians is over {MOST_PAIRS:,}, the most shadow values "
+                "that --lighting outdoor keeps; choose fewer photos with --views, or a smaller --size"
+            )
         shadows, points = Shadows(shapes(table), table.count, most=solve.CASTERS), table.rows("means").T
         surface = np.vstack([0 * points, table.rows("anchor").T, np.ones_like(points)])
         surface[CLUTTER], sure = 0, table.rows("clutter")[:, 0] < 0.5
@@ -68,7 +78,8 @@ class Outdoor:
         table.column("normal", 3)[:, new], table.column("openness", 1)[:, new] = table["anchor"][:, new], 1
         visibility, shadows = table.column("visibility", len(lights)), Shadows(shapes(table), table.count)
         points, normals = (as_column(table.rows(name)[new]) for name in ("means", "normal"))
-        visibility[:, new] = shadows(lights[:, DIRECTION], points, normals)[:, : table.count - first]
+        for row, cast in zip(visibility, self._cast(shadows, points, normals), strict=True):
+            row[new] = cast[: table.count - first]
         survey, reflectance = self._survey(table), table.column("reflectance", 3)
         typical = np.exp(np.log(lights[:, SKY] + 0.4 * lights[:, SUN] + 1e-4).mean(axis=0))[:, None]
         batch = _SIGHTINGS // len(lights)
@@ -80,6 +91,11 @@ class Outdoor:
             own = shading.to_linear(0.5 + DC * table["base"][:, some]) / typical
             linear = np.where(detail.any(axis=0) & (not backdrop), agreed, own)
             reflectance[:, some] = shading.to_srgb(linear).clip(0, 1)
+
+    def _cast(self, shadows: Shadows, points: Array, normals: Array) -> Iterator[Array]:
+        """Each photo's visibility in turn, so that the table's is the only copy of them all."""
+        for first in range(0, len(self.parameters.values), _SUNS):
+            yield from shadows(self.parameters.values[first : first + _SUNS, DIRECTION], points, normals)
 
     def _survey(self, table: Table, trust: int = UNKNOWN) -> Survey:
         rasteriser, c = Rasteriser(), self._collection
@@ -118,28 +134,29 @@ class Outdoor:
         table, c, lights = trainer.table, self._collection, self.parameters.values
         shadows = Shadows(shapes(table), table.count)
         if 0 < progress < _AIMED_UNTIL:
-            self._aim(trainer, views, shadows)
-        table["visibility"][:] = shadows(lights[:, DIRECTION], table["means"], table["normal"])
-        for view, photo, light in zip(views, c.photos, lights, strict=True):
-            residual = Residual(trainer.draw(view)[1], light, photo.pixels, c.surfaces[view.photo])
+            self._aim(trainer, views, shadows, solve.WIDE if progress < _WIDE_UNTIL else solve.CLOSE)
+        casts = self._cast(shadows, table["means"], table["normal"])
+        for view, light, cast in zip(views, lights, casts, strict=True):
+            table["visibility"][view.photo] = cast
+            residual = Residual(c, view.photo, trainer.poses.camera(view.photo), trainer.draw(view)[1], light)
             c.transient(view.photo)[:] = residual.transient
-            residual.correct(table["visibility"][view.photo], table.rows("means").T, trainer.poses.camera(view.photo))
+            residual.correct(table["visibility"][view.photo], table.rows("means").T)
 
-    def _aim(self, trainer: Trainer, views: list[View], shadows: Shadows) -> None:
+    def _aim(self, trainer: Trainer, views: list[View], shadows: Shadows, search: solve.Search) -> None:
         """The first suns came from rough shadows of unsettled surfaces, before the passers-by were known."""
         c, rough = self._collection, Shadows(shapes(trainer.table), trainer.table.count, most=solve.CASTERS)
+        lean = solve.usual_lean(self.parameters.values, c.compass)
         for view, photo, light in zip(views, c.photos, self.parameters.values, strict=True):
             camera, usable = trainer.poses.camera(view.photo), c.usable(view.photo)
             samples = solve.Samples.of(trainer.draw(view)[1], camera, photo.pixels, usable)
             if samples.points.shape[1] >= solve.FEWEST:
-                light[DIRECTION] = solve.aim_sun(samples, rough, shadows, c.compass, light[DIRECTION])
+                light[DIRECTION] = solve.aim_sun(samples, (rough, shadows), c.compass, light[DIRECTION], lean, search)
 
     def lighting(self, table: Table, solid: int) -> Lighting:
         """What the scene stores, if the first `solid` Gaussians are not backdrop."""
-        values = self.parameters.values.copy()
-        cast = Shadows(shapes(table), solid)(values[:, DIRECTION], table["means"], table["normal"])
-        corrections = np.rint(100 * (table["visibility"] - cast)[:, :solid]).astype(np.int8)
-        lights = map(Light, values, self._collection.sky_maps, corrections)
+        casts = self._cast(Shadows(shapes(table), solid), table["means"], table["normal"])
+        corrections = (np.rint(100 * d[:solid]).astype(np.int8) for d in map(np.subtract, table["visibility"], casts))
+        lights = map(Light, self.parameters.values.copy(), self._collection.sky_maps, corrections)
         surface = np.hstack([table.rows(name) for name in COLUMNS])
         surface[:, :3] = surface[:, :3].clip(0, 1)
         return Lighting(surface, tuple(lights), self._collection.compass)

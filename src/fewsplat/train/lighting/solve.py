@@ -41,6 +41,12 @@ _STRENGTHS = np.geomspace(1.02, 9, 16, dtype=np.float32) - 1
 SPREAD = 0.25  # the error in log brightness from which a point counts less in a search
 _SUNS = 240  # over the whole sphere: 13 degrees apart
 
+Search = tuple[tuple[float, ...], tuple[float, ...]]
+"""The steps, in degrees, that are taken with rough shadows, and then with exact ones."""
+WIDE: Search = (20, 12, 7), (5, 3)
+CLOSE: Search = (), (4, 2, 1)
+WHOLE: Search = WIDE[0], (5, 3, 2, 1)
+
 
 @dataclass(frozen=True, eq=False)
 class Samples:
@@ -106,17 +112,31 @@ def sky_basis(surface: Array, up: Array) -> Array:
     return np.linalg.qr(terms.T)[0].T.astype(np.float32)
 
 
-def best_sun(samples: Samples, shadows: Shadows, compass: Compass, directions: Array) -> Array:
-    """The one of (K, 3) directions that leaves the least robust error, each at its best strength."""
-    surface, basis = samples.surface, sky_basis(samples.surface, compass.up)
-    wanted = log_brightness(to_linear(samples.colours)) - log_brightness(to_linear(surface[:3]) * surface[OPENNESS])
-    errors = wanted - log_shadings(sunlight(shadows, directions, samples.points, surface), _STRENGTHS)
+def best_sun(
+    samples: Samples, shadows: Shadows, compass: Compass, directions: Array, lean: Array | None = None
+) -> Array:
+    """The one of (K, 3) directions that leaves the least robust error, each at its best strength.
+
+    Until the sky's `lean` is known it is left free, which hides how high a grazing sun is.
+    """
+    surface, basis = samples.surface, sky_basis(samples.surface, compass.up)[: 2 if lean is None else 1]
+    sky = 1 if lean is None else 1 + lean.astype(np.float32) @ surface[NORMAL:OPENNESS]
+    sunless = to_linear(surface[:3]) * surface[OPENNESS] * sky
+    wanted = log_brightness(to_linear(samples.colours)) - log_brightness(sunless)
+    errors = wanted - log_shadings(sunlight(shadows, directions, samples.points, surface) / sky, _STRENGTHS)
     errors -= errors @ basis.T @ basis
     errors -= errors.clip(-SPREAD, SPREAD) @ basis.T @ basis
     return directions[(np.log1p((errors / SPREAD) ** 2) @ (1.01 - surface[CLUTTER])).argmin() % len(directions)]
 
 
-def refine_sun(samples: Samples, shadows: Shadows, compass: Compass, start: Array, steps: tuple[float, ...]) -> Array:
+def refine_sun(
+    samples: Samples,
+    shadows: Shadows,
+    compass: Compass,
+    start: Array,
+    steps: tuple[float, ...],
+    lean: Array | None = None,
+) -> Array:
     """The best direction near `start`: for each step, in degrees, it and four around it are tried."""
     best = start
     for turn, step in enumerate(steps):
@@ -126,7 +146,7 @@ def refine_sun(samples: Samples, shadows: Shadows, compass: Compass, start: Arra
         around = best + np.radians(step) * (np.cos(angles) * across + np.sin(angles) * np.cross(best, across))
         around = around[compass.angles(around)[1] > HORIZON]
         tried = np.vstack([best, around / np.linalg.norm(around, axis=1, keepdims=True)])
-        best = best_sun(samples, shadows, compass, tried)
+        best = best_sun(samples, shadows, compass, tried, lean)
     return best
 
 
@@ -172,14 +192,23 @@ def constrain(lights: Any) -> None:
     lean /= ((lean * lean).sum(-1)[..., None] ** 0.5 / MAX_LEAN).clip(1, None)
 
 
-def aim_sun(samples: Samples, rough: Shadows, shadows: Shadows, compass: Compass, start: Array) -> Array:
-    """The best direction within some tens of degrees of `start`. The `rough` shadows serve until it is near."""
-    return refine_sun(samples, shadows, compass, refine_sun(samples, rough, compass, start, (20, 12, 7)), (5, 3, 2, 1))
+def usual_lean(lights: Array, compass: Compass) -> Array:
+    """That of the typical one of (P, 18) lights, straight up. It is the one that goes with their reflectance."""
+    return np.median(lights[:, LEAN] @ compass.up) * compass.up
 
 
-def solve_light(samples: Samples, rough: Shadows, shadows: Shadows, compass: Compass) -> Array:
+def aim_sun(
+    samples: Samples, shadows: tuple[Shadows, Shadows], compass: Compass, start: Array, lean: Array, search: Search
+) -> Array:
+    """The best direction around `start`, by the rough `shadows` and then the exact ones."""
+    near = refine_sun(samples, shadows[0], compass, start, search[0])
+    return refine_sun(samples, shadows[1], compass, near, search[1], lean)
+
+
+def solve_light(samples: Samples, rough: Shadows, shadows: Shadows, compass: Compass, lean: Array) -> Array:
     """With no guess to start from."""
     light = overcast(compass)
-    light[DIRECTION] = aim_sun(samples, rough, shadows, compass, best_sun(samples, rough, compass, suns(compass)))
+    start = best_sun(samples, rough, compass, suns(compass))
+    light[DIRECTION] = aim_sun(samples, (rough, shadows), compass, start, lean, WHOLE)
     samples.surface[VISIBILITY] = shadows(light[DIRECTION], samples.points, samples.surface[NORMAL:OPENNESS])
     return fit_colours(samples, light, compass)

@@ -68,10 +68,8 @@ class Unconstrained:
         """Mark transients, once the networks have had time to learn the lights."""
         c = self._collection
         for view in views if progress > 0.2 else ():
-            pixels = c.photos[view.photo].pixels.transpose(2, 0, 1) / np.float32(255)
             image = trainer.draw(view)[1][:, : view.camera.height, : view.camera.width]
-            errors = np.where(image[-1] > 0.5, self.shade(unblended(image), view.photo) - pixels, np.float32(1))
-            c.transient(view.photo)[:] = transients(errors, c.surfaces[view.photo])
+            c.transient(view.photo)[:] = transients(c, view.photo, image, self.shade(unblended(image), view.photo))
 
     def lighting(self, table: Table, solid: int) -> Lighting:
         lights = tuple(map(Light, self.parameters.values.copy(), self._collection.sky_maps))
