@@ -1,10 +1,8 @@
 """What outlines and free space say, without stereo."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
-import pytest
 import raycast
 import raycast_motion as moving
 
@@ -13,7 +11,6 @@ from fewsplat.depth.prior import PROPOSED, VERIFIED, DepthPrior
 from fewsplat.geometry.camera import Camera, look_at
 from fewsplat.scene.motion import Block
 from fewsplat.scene.scene import Scene
-from fewsplat.train.motion import keyframes
 from fewsplat.train.motion.change import matte
 from fewsplat.train.motion.clearing import cleared, facing
 from fewsplat.train.motion.disputes import undisputed
@@ -63,19 +60,3 @@ def test_a_guess_that_another_camera_sees_through_goes_back_and_right_ones_stay(
     assert np.median(undisputed(plates, [near, true[1]])[0].depth[y, x] / true[0].depth[y, x]) > 0.8
     sure = replace(near, trust=near.trust * 0 + VERIFIED)
     assert np.array_equal(undisputed(plates, [sure, true[1]])[0].depth, near.depth)
-
-
-def test_a_part_of_the_ball_that_stereo_misplaces_joins_the_rest_and_is_not_painted_on_the_wall(monkeypatch):
-    frames, stills = (
-        [view(name) for name in ("cam0", "cam3")] for view in (partial(moving.frame, time=0), moving.still)
-    )
-    ball = frames[0].depth != stills[0].depth
-    lost = ball & (np.arange(160) < np.nonzero(ball)[1].min() + 5)
-    found = [
-        DepthPrior(f.depth.copy(), np.full((120, 160), VERIFIED, np.uint8), np.zeros((120, 160, 3))) for f in frames
-    ]
-    found[0].depth[lost], found[0].trust[lost] = 100, PROPOSED
-    monkeypatch.setattr(keyframes, "stereo", lambda *_: found)
-    photos = [Photo(frame.name, frame.pixels, frame.camera) for frame in frames]
-    depth = keyframes.moving_depth(photos, [s.pixels for s in stills], [s.depth for s in stills], 0)[0].depth
-    assert np.median(depth[lost] / frames[0].depth[lost]) == pytest.approx(1, abs=0.05)

@@ -15,7 +15,6 @@ from fewsplat.train.motion.hull import Hull
 
 IN_FRONT = 0.98  # of the background's depth: where a shadow or a reflection on it is put
 MATCHED = 0.2  # the share of a region that must be verified for stereo's fill of the rest to be believed
-REACH = 0.05  # of the long side: how far from a verified pixel a stray one may take its depth
 SMALL = 0.006  # of the picture; a smaller region that does not match is taken for a shadow
 
 Merge = Callable[[Sequence[Photo], Sequence[DepthPrior], Sequence[Array]], list[DepthPrior]]
@@ -67,26 +66,12 @@ def _outlined(hull: Hull, index: int, prior: DepthPrior, wanted: Array, moving: 
 def _bounded(hull: Hull, index: int, prior: DepthPrior, wanted: Array, behind: Array) -> DepthPrior:
     """Before the background, and out of free space.
 
-    A guess that is neither goes beside the nearest verified surface, if the outlines allow. A change that has no
-    other place lies on the background, where it covers a ghost that the plate has kept.
+    A change that has no other place lies on the background, where it covers a ghost that the plate has kept.
     """
     pixels, depth, farthest = (np.argwhere(wanted)[:, ::-1] + 0.5, prior.depth[wanted], IN_FRONT * behind[wanted])
     placed = (depth > 0) & (depth < farthest) & (hull.votes(index, pixels, depth)[1] == 0)
-    verified, sure = prior.trust[wanted] == VERIFIED, wanted.copy()
-    sure[wanted] = placed & verified
-    beside = _nearest(sure, prior.depth)[wanted]
-    stray, depth = ~placed & ~verified & (beside > 0), np.where(placed, depth, 0)
-    depth[stray] = hull.inside(index, pixels[stray], beside[stray])
-    depth = np.where((depth > 0) & (depth < farthest), depth, np.nan_to_num(farthest, posinf=0))
-    return _prior(wanted, depth, placed & verified, prior.normal)
-
-
-def _nearest(sure: Array, depth: Array) -> Array:
-    """(H, W): the depth of the nearest `sure` pixel, or 0 where none is within REACH."""
-    distances, labels = cv2.distanceTransformWithLabels(
-        (~sure).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
-    )
-    return np.r_[0, depth[sure]][labels] * (distances < REACH * max(sure.shape))
+    depth = np.where(placed, depth, np.nan_to_num(farthest, posinf=0))
+    return _prior(wanted, depth, placed & (prior.trust[wanted] == VERIFIED), prior.normal)
 
 
 def _prior(wanted: Array, depth: Array, sure: Array, normal: Array) -> DepthPrior:
