@@ -52,8 +52,9 @@ class Collection:
             np.zeros(depth.shape, bool),
         )
         for other in neighbours(cameras, photo, WITNESSES, 1.0):
-            (inside, at, z), prior = sightings(cameras[other], points), self.priors[other]
-            found[y[inside], x[inside]] |= np.abs(prior.depth[at] - z) < 0.01 * self._leeway[other][at] * z
+            inside, at, z = sightings(cameras[other], points)
+            leeway = 0.01 * self._leeway[other][at] * ~self.transient(other)[at]
+            found[y[inside], x[inside]] |= np.abs(self.priors[other].depth[at] - z) < leeway * z
         return found
 
     def touches_sky(self, points: Array, radii: Array) -> Array:
