@@ -65,7 +65,7 @@ def with_motion(
             own, moving = _default_steps(geometry.recording, options)
             again = replace(options, steps=round((options.steps or 0) * own / moving))
             file = checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-cleared")
-            still = train_background(geometry.capture, geometry.priors, again, file, watch)[0]
+            still = train_background(geometry.capture, geometry.priors, again, file, None)[0]
         motion, losses = fit_motion(
             Cuts(geometry.recording, options.keyframe_gap),
             Background.of(still, plates, space),
