@@ -73,6 +73,8 @@ class Eval:
     """Align given test poses against the test photos. Solved cameras always need it."""
     halves: bool = False
     """Fit exposure or light on each photo's left half, and score its right half. Always, with lighting."""
+    lpips: bool = False
+    """Add LPIPS, on VGG-16. It downloads 550 MB once, and needs: pip install --no-deps lpips==0.1.4"""
 
 
 @dataclass(frozen=True)

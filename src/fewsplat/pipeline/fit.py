@@ -17,7 +17,7 @@ from fewsplat.geometry.arrays import Array
 from fewsplat.pipeline.geometry import Geometry, find_geometry
 from fewsplat.pipeline.lighting import component_pictures, light_facts
 from fewsplat.pipeline.machines import machines
-from fewsplat.pipeline.motion import motion_facts, share_steps, with_motion
+from fewsplat.pipeline.motion import motion_facts, share_steps, train_background, with_motion
 from fewsplat.pipeline.options import PRESETS, FitOptions
 from fewsplat.pipeline.output import Output, write_json
 from fewsplat.pipeline.stages import contents, digest, footage
@@ -61,7 +61,7 @@ def fit(input: str | Path, output: str | Path | None = None, *, view: bool = Fal
         previews = previews_of(geometry.capture.photos, geometry.priors)
         with journal.stage("train"):
             watch = viewer.watcher(previews) if viewer else None
-            trainer = train if settings.lighting == "none" else train_lit
+            trainer = train_background if geometry.recording else train if settings.lighting == "none" else train_lit
             scene, losses = trainer(geometry.capture, geometry.priors, settings, checkpoint, watch)
         if geometry.recording:
             settings = replace(settings, steps=motion_steps)

@@ -7,7 +7,7 @@ from typing import Any
 
 from fewsplat.capture.photo import Capture
 from fewsplat.capture.rig.recording import Recording
-from fewsplat.depth.prior import PROPOSED, DepthPrior
+from fewsplat.depth.prior import DepthPrior
 from fewsplat.pipeline.geometry import Geometry
 from fewsplat.pipeline.options import PRESETS, FitOptions
 from fewsplat.runtime.journal import Journal
@@ -24,13 +24,10 @@ from fewsplat.train.workspace import Workspace
 PASSES = 8  # steps for each frame of each camera
 
 
-def _default_steps(recording: Recording, options: FitOptions) -> tuple[int, int]:
-    return default_steps(len(recording.tracks)), PASSES * int(Cuts(recording, options.keyframe_gap).views.sum())
-
-
 def share_steps(recording: Recording, options: FitOptions) -> tuple[int, int]:
     """The steps for the background and for motion. Given steps are shared as the default ones are."""
-    still, moving = _default_steps(recording, options)
+    still = default_steps(len(recording.tracks))
+    moving = PASSES * int(Cuts(recording, options.keyframe_gap).views.sum())
     total = round((still + moving) * PRESETS[options.quality][1]) if options.steps is None else options.steps
     first = round(total * still / (still + moving))
     return first, total - first
@@ -61,11 +58,6 @@ def with_motion(
     assert geometry.recording is not None
     plates, space = geometry.capture.photos, Workspace.around(geometry.capture.photos, geometry.priors)
     with journal.stage("train"):
-        if any((prior.trust == PROPOSED).any() for prior in geometry.priors):
-            own, moving = _default_steps(geometry.recording, options)
-            again = replace(options, steps=round((options.steps or 0) * own / moving))
-            file = checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-cleared")
-            still = train_background(geometry.capture, geometry.priors, again, file, None)[0]
         motion, losses = fit_motion(
             Cuts(geometry.recording, options.keyframe_gap),
             Background.of(still, plates, space),
