@@ -116,16 +116,17 @@ def optimise(
     stepped: Callable[[], object] = lambda: None,
 ) -> None:
     """Take the steps of the schedule that the trainer has not yet taken."""
-    due, left = time.monotonic() + CHECKPOINT_SECONDS, range(len(trainer.losses), schedule.steps)
+    saved, left = time.monotonic(), range(len(trainer.losses), schedule.steps)
     for step in track(left, "Training", len(left)):
         if schedule.restructures(step):
             restructure()
         rates = schedule.rates(step) | ({} if settings.refine_poses else {"poses": 0.0})
         trainer.step(views[schedule.view(step)], rates, DEPTH_WEIGHT * settings.depth_loss)
         stepped()
-        if checkpoint and time.monotonic() >= due:
+        # The last step is kept sooner, or a kill in what follows would lose these steps too.
+        if checkpoint and time.monotonic() - saved >= CHECKPOINT_SECONDS / (4 if step == left[-1] else 1):
             save_checkpoint(checkpoint, trainer)
-            due = time.monotonic() + CHECKPOINT_SECONDS
+            saved = time.monotonic()
     trainer.settle()
 
 
