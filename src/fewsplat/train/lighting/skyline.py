@@ -69,9 +69,9 @@ def find_sky(
         return core
 
     # From there it spreads as far as the nearest outline, into gaps of its own colour, and down through small clouds.
-    clouds = density(clear | likelier(soft, core, things), 2 * reach) > 0.6
-    alike = _alike(photo.pixels.astype(np.float32), core) | np.logical_and.accumulate(clouds & ~things)
-    alike &= possible & ~walls
+    clouds = clear | likelier(soft, core, things)
+    clouds &= np.logical_and.accumulate((density(clouds, 2 * reach) > 0.6) & ~things)
+    alike = (_alike(photo.pixels.astype(np.float32), core) | clouds) & possible & ~walls
     surface = (shrunk(solid, reach) & (change > SMOOTH / 2)) | walls | ~possible | (~alike & (change > 2.5 * SMOOTH))
     markers = np.pad(np.where(core, 1, 2 * surface).astype(np.int32), 1, "edge")
     flooded = cv2.watershed(np.pad(photo.pixels, ((1, 1), (1, 1), (0, 0)), "edge"), markers)[1:-1, 1:-1]
