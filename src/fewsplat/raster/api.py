@@ -1,8 +1,5 @@
 """`fewsplat.rasterization`: the rasteriser behind gsplat's arguments."""
 
-from collections import UserDict
-from collections.abc import Callable, MutableMapping, Sequence
-from functools import cached_property
 from importlib import import_module
 from typing import Any, Literal
 
@@ -11,7 +8,6 @@ from torch import Tensor
 
 from fewsplat.kernels.device import current, interpreted
 from fewsplat.raster.inputs import Request
-from fewsplat.raster.projection import LOG2_MIN_ALPHA, TWO_LN2
 
 RenderMode = Literal["RGB", "D", "ED", "RGB+D", "RGB+ED"]
 
@@ -33,7 +29,7 @@ def rasterization(
     sh_degree: int | None = None,
     backgrounds: Tensor | None = None,  # (V, D)
     render_mode: RenderMode = "RGB",
-) -> tuple[Tensor, Tensor, MutableMapping[str, Any]]:
+) -> tuple[Tensor, Tensor, dict[str, Any]]:
     """Draw N Gaussians from V cameras: (V, H, W, D) colours, (V, H, W, 1) alphas, and facts about each footprint.
 
     "D" appends depth times alpha, and "ED" expected depth. Gradients reach every tensor but `Ks`.
@@ -68,38 +64,17 @@ def rasterization(
     request = Request(width, height, near_plane, far_plane, eps2d, sh_degree, depth=render_mode != "RGB")
     each = zip(viewmats, Ks, [colors] * views if shared else colors, strict=True)
     drawn = (draw(request, pose, k, means, quats, scales, opacities, features) for pose, k, features in each)
-    *parts, footprints = zip(*drawn, strict=True)
-    image, alphas = ((torch.cat(part) if views > 1 else part[0]).to(means.dtype) for part in parts)
+    image, alphas, facts, radii = (torch.cat(part) if views > 1 else part[0] for part in zip(*drawn, strict=True))
+    image, alphas = image.to(means.dtype), alphas.to(means.dtype)
     if backgrounds is not None:
         image = image + (1 - alphas) * torch.nn.functional.pad(backgrounds, (0, int(request.depth)))[:, None, None]
     if render_mode.endswith("ED"):
         image = torch.cat([image[..., :-1], image[..., -1:] / alphas.clamp(min=1e-10)], dim=-1)
-    return image if "RGB" in render_mode else image[..., -1:].contiguous(), alphas, _Meta(request, footprints)
+    meta = {"width": width, "height": height, "n_cameras": views, "radii": radii}
+    meta |= {"means2d": facts[..., :2], "depths": facts[..., 2], "conics": facts[..., 3:]}
+    return image if "RGB" in render_mode else image[..., -1:].contiguous(), alphas, meta
 
 
 def _check(name: str, tensor: Tensor, *shape: int) -> None:
     if tensor.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, not {tuple(tensor.shape)}")
-
-
-class _Meta(UserDict[str, Any]):
-    """gsplat's unpacked `meta`, without gradients. It is worked out when first read, as most callers never do."""
-
-    def __init__(self, request: Request, footprints: Sequence[Callable[[], Tensor]]) -> None:
-        self._request, self._footprints = request, footprints
-
-    @cached_property
-    def data(self) -> dict[str, Any]:  # type: ignore[override]
-        footprints = torch.stack([view() for view in self._footprints])
-        ux, uy, vy, log2_opacities, depths = footprints[..., 2:].unbind(-1)
-        reach = (log2_opacities - LOG2_MIN_ALPHA).sqrt() / vy
-        radii = torch.stack([reach * torch.hypot(uy, vy) / ux, reach], dim=-1)
-        return {
-            "width": self._request.width,
-            "height": self._request.height,
-            "n_cameras": len(footprints),
-            "means2d": footprints[..., :2],
-            "depths": depths,
-            "conics": TWO_LN2 * torch.stack([ux * ux, ux * uy, uy * uy + vy * vy], dim=-1),
-            "radii": torch.where(ux[..., None] > 0, radii.ceil().clamp(max=2**30), 0).int(),
-        }

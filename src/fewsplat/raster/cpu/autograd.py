@@ -1,6 +1,5 @@
 """The CPU kernels as torch functions."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from fewsplat.kernels.memory import zeros
 from fewsplat.kernels.threads import run
 from fewsplat.raster.cpu import shade as kernels
 from fewsplat.raster.cpu.rasteriser import Rasteriser, chunks
+from fewsplat.raster.facts import LARGEST_RADIUS, described
 from fewsplat.raster.footprint import HEAD
 from fewsplat.raster.inputs import CENTRE, Frustum, Request, Splats, as_column
 from fewsplat.raster.twin import centre_of
@@ -76,11 +76,11 @@ class _Rasterise(torch.autograd.Function):
         return None, None, d_pose, *map(_rows, d_splats, rows)
 
 
-def draw(request: Request, *tensors: Tensor) -> tuple[Tensor, Tensor, Callable[[], Tensor]]:
+def draw(request: Request, *tensors: Tensor) -> tuple[Tensor, ...]:
     """One view, from its pose and intrinsics, and the means, quaternions, scales, opacities and colours.
 
-    It gives the (1, H, W, C) image, its (1, H, W, 1) alpha, and what makes (N, 7) footprints: a record's head and the
-    depth, or zeros for a Gaussian not seen.
+    It gives the (1, H, W, C) image and its (1, H, W, 1) alpha; then the (1, N, 6) facts and (1, N, 2) radii of
+    `described`, which are zero for a Gaussian not seen.
     """
     (pose, intrinsics, means, *shape, features), rasteriser = tensors, Rasteriser(activated=True)
     (fx, _, cx), (_, fy, cy), _ = intrinsics.tolist()
@@ -90,8 +90,8 @@ def draw(request: Request, *tensors: Tensor) -> tuple[Tensor, Tensor, Callable[[
     frustum, channels = Frustum(camera, request.near, request.far, request.dilation), features.shape[1]
     image = _Rasterise.apply(frustum, rasteriser, pose, means, *shape, features)[None]
 
-    def footprints() -> Tensor:
-        seen = (rasteriser.seen[:, None] >> np.arange(LANES) & 1).reshape(-1, 1)
-        return torch.from_numpy(np.where(seen, rasteriser.records[:, [*range(HEAD), HEAD + channels]], 0)[: len(means)])
-
-    return image[..., : channels + request.depth].contiguous(), image[..., -1:].contiguous(), footprints
+    seen = torch.from_numpy(rasteriser.seen[:, None] >> np.arange(LANES) & 1).view(1, -1, 1)[:, : len(means)] > 0
+    fields = torch.from_numpy(rasteriser.records[: len(means)]).unbind(1)
+    facts, radii = (torch.stack(part, 1).where(seen, 0) for part in described(fields[:HEAD], fields[HEAD + channels]))
+    planes = image[..., : channels + request.depth].contiguous(), image[..., -1:].contiguous()
+    return *planes, facts, radii.clamp(max=LARGEST_RADIUS).int()

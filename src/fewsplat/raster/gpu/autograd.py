@@ -1,6 +1,5 @@
 """The GPU kernels as one torch function. A small view's time is all the host's, so it makes few calls."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,8 +10,7 @@ from torch.autograd.function import once_differentiable
 from fewsplat.kernels.gpu import Constant, Pointer, gpu_kernel, programs, scalars, set_scalars
 from fewsplat.kernels.vectors import apply, dot, scaled, transposed
 from fewsplat.raster import inputs as at
-from fewsplat.raster.footprint import HEAD
-from fewsplat.raster.gpu.layout import CHUNK, PLANES, Column, chunk, column, set_fields, vector
+from fewsplat.raster.gpu.layout import CHUNK, Column, chunk, column, set_fields, vector
 from fewsplat.raster.gpu.rasteriser import Rasteriser
 from fewsplat.raster.gpu.shade import WIDTH, Harmonics, add_pull, coefficients_of, passed
 from fewsplat.raster.harmonics import DC, harmonics, sight
@@ -67,15 +65,16 @@ def _planes(image: Tensor) -> Tensor:
 
 class _Draw(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, request: Request, rasteriser: Rasteriser, *tensors: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(context: Any, request: Request, facts: Tensor, *tensors: Tensor) -> tuple[Tensor, Tensor]:
         (pose, intrinsics, means, quats, scales, opacities, colours), shape = tensors, (request.height, request.width)
-        frustum = pose.new_empty(at.PACKED)
+        frustum, rasteriser = pose.new_empty(at.PACKED), Rasteriser(activated=True)
         _pack(1, pose.contiguous(), intrinsics.contiguous(), tuple(map(float, request[:5])), frustum)
         if request.degree is None:
             features: Any = colours.T
         else:
             features = Harmonics(colours.contiguous()[:, 0].T, None, (request.degree + 1) ** 2 - 1)
-        rasteriser.place(Splats(means.T, quats.T, scales.T, opacities[None], features), len(means), frustum, shape)
+        splats = Splats(means.T, quats.T, scales.T, opacities[None], features)
+        rasteriser.place(splats, len(means), frustum, shape, facts=facts)
         image, alpha = pose.new_empty(1, *shape, rasteriser.channels + request.depth), pose.new_empty(1, *shape, 1)
         rasteriser.paint(_planes(image), alpha)
         context.parts = rasteriser, frustum, features
@@ -108,10 +107,10 @@ class _Draw(torch.autograd.Function):
         return None, None, d_pose, None, d.means.T, d.quats.T, d.scales.T, d.opacities[0], d_colours
 
 
-def draw(request: Request, *tensors: Tensor) -> tuple[Tensor, Tensor, Callable[[], Tensor]]:
+def draw(request: Request, *tensors: Tensor) -> tuple[Tensor, ...]:
     """As `cpu.autograd.draw`."""
-    rasteriser, device = Rasteriser(activated=True), tensors[0].device
-    with torch.cuda.device_of(tensors[0]):
-        image, alpha = _Draw.apply(request, rasteriser, *(tensor.to(device, torch.float32) for tensor in tensors))
-    records, seen, depth = rasteriser.records, rasteriser.seen, PLANES + rasteriser.channels
-    return image, alpha, lambda: torch.where(seen[:, None] > 0, records[:, [*range(HEAD), depth]], 0)
+    means = tensors[2]
+    facts = means.new_empty(1, len(means), 8, dtype=torch.float32)
+    with torch.cuda.device_of(means):
+        image, alpha = _Draw.apply(request, facts, *(tensor.to(means.device, torch.float32) for tensor in tensors))
+    return image, alpha, facts[..., :6], facts.view(torch.int32)[..., 6:]

@@ -5,6 +5,7 @@ from typing import Any
 import triton.language as tl
 
 from fewsplat.kernels.gpu import Block, Constant, Pointer, gpu_kernel, scalars
+from fewsplat.raster.facts import LARGEST_RADIUS, described
 from fewsplat.raster.footprint import LOG2_OPACITY, footprint, projected, projected_backward
 from fewsplat.raster.gpu.binning import boxed
 from fewsplat.raster.gpu.blend import LOWERING
@@ -41,6 +42,7 @@ def project(
     seen: Pointer,  # (N,) uint8: 0 if not seen, and otherwise as `marks` gives
     areas: Pointer,  # (N,) int32: the groups in the box
     depths: Pointer,
+    facts: Pointer,  # (N, 8): those of `described`, with the radii as int32; or None
     bands: Constant,
     activated: Constant,
     channels: Constant,
@@ -61,6 +63,14 @@ def project(
     tl.store(seen + i, tl.where(visible, 1 if bands is None else marks(planes), 0), exists)
     tl.store(areas + i, area, exists)
     tl.store(depths + i, tl.where(visible, z, 0.0), exists)
+    if facts is not None:
+        told, radii = described(head, z)
+        for k in tl.static_range(2):
+            told += (tl.minimum(radii[k], LARGEST_RADIUS).to(tl.int32).to(tl.float32, bitcast=True),)
+        kept: Any = ()
+        for k in tl.static_range(8):
+            kept += (tl.where(visible, told[k], 0.0),)
+        set_fields(facts + i * 8, 8, exists, kept)
 
 
 @gpu_kernel()

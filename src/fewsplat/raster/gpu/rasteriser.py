@@ -25,9 +25,15 @@ class Rasteriser:
         self._activated = activated
 
     def place(
-        self, splats: Splats, count: int, frustum: Tensor, shape: tuple[int, int], room: int | None = None
+        self,
+        splats: Splats,
+        count: int,
+        frustum: Tensor,
+        shape: tuple[int, int],
+        room: int | None = None,
+        facts: Tensor | None = None,
     ) -> None:
-        """Project and sort. `frustum` is packed.
+        """Project and sort. `frustum` is packed, and `facts` is filled as `project` says.
 
         The host waits to learn how many pairs of a Gaussian and a group of tiles there are, unless it is given the
         `room` to keep for them. The caller must then discard the picture if `pairs` turns out to be more.
@@ -42,7 +48,7 @@ class Rasteriser:
         self.seen, areas = frustum.new_empty(count, dtype=torch.uint8), frustum.new_empty(count, dtype=torch.int32)
         colours, outputs = (
             (column(features), None if rest is None else column(rest)),
-            (self.records, self.seen, areas, depths),
+            (self.records, self.seen, areas, depths, facts),
         )
         project(programs(count, CHUNK), *self._inputs, *colours, *outputs, bands, *self._variant)
 
