@@ -183,3 +183,10 @@ def test_far_frames_are_the_same_as_when_every_frame_is_decoded(tmp_path, name, 
     every = np.array(read(range(130)))
     for indices in [2, 47, 48, 95, 129], [49, 50, 120], [71]:
         np.testing.assert_array_equal(read(indices), every[indices])
+
+
+def test_a_title_that_is_not_utf8_is_ignored(tmp_path):
+    path = write_clip(tmp_path / "a.mp4", [np.full((48, 64, 3), 90, np.uint8)] * 3)
+    assert b"VideoHandler" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"VideoHandler", "Vidéo d'été!".encode("latin-1")))
+    assert len(video.frame_times(path)) == 3

@@ -85,9 +85,11 @@ def opened(path: Path) -> Iterator[Any]:
     try:
         # A file object and a list of containers keep FFmpeg from following an address or a playlist.
         options = {"format_whitelist": "mov,matroska,avi,mpegts"}
+        # Version 18, the last for Python 3.11, stops at a title that is not UTF-8. Later ones lack the option.
+        lenient: Any = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
         with (
             path.open("rb") as file,
-            av.open(file, "r", container_options=options, metadata_errors="ignore") as container,
+            av.open(file, "r", container_options=options, **lenient) as container,
         ):
             streams = [s for s in container.streams.video if not s.disposition & s.disposition.attached_pic]
             if not streams:
