@@ -12,7 +12,7 @@ from fewsplat.kernels.vectors import apply, dot, scaled, transposed
 from fewsplat.raster import inputs as at
 from fewsplat.raster.gpu.layout import CHUNK, Column, chunk, column, set_fields, vector
 from fewsplat.raster.gpu.rasteriser import Rasteriser
-from fewsplat.raster.gpu.shade import WIDTH, Harmonics, add_pull, coefficients_of, passed
+from fewsplat.raster.gpu.shade import Harmonics, add_pull, coefficients_of, passed
 from fewsplat.raster.harmonics import DC, harmonics, sight
 from fewsplat.raster.inputs import Request, Splats, slope_range
 
@@ -53,7 +53,7 @@ def _shade_backward(
             d_basis += (dot(given, coefficients[3 + 3 * k : 6 + 3 * k]),)
         else:
             d_basis += (0.0,)
-    set_fields(d_terms[0] + i * d_terms[2], 3 + 3 * bands, exists, found, WIDTH)
+    set_fields(d_terms[0] + i * d_terms[2], 3 + 3 * bands, exists, found, 16)  # by fours, it takes three times as long
     if bands > 0:
         add_pull(seen_from, d_basis, i, used, d_means, d_centre)
 

@@ -20,7 +20,7 @@ LONGEST_SIDE = 1024 * TILE * min(GROUP)
 """A box has ten bits for each of its numbers."""
 QUEUE = 256
 """The room that each tile needs for the Gaussians that it has picked and not yet blended."""
-_SLOTS = 128  # pairs in one program
+_SLOTS = 512  # pairs in one program
 
 
 def _span(pixels: tuple[Block, Block], visible: Block, tiles: Constant) -> tuple[Block, Block]:

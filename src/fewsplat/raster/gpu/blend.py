@@ -131,7 +131,7 @@ def _add(d_records: Pointer, owners: Block, first: Constant, size: Constant, val
     tl.atomic_add(places, values, (owners[:, None] >= 0) & (field < size), sem="relaxed")
 
 
-@gpu_kernel(warps=1)
+@gpu_kernel(warps=1, registers=128)
 def blend_backward(
     lists: tuple[Pointer, ...],
     records: Pointer,

@@ -70,11 +70,11 @@ def set_rows(values: Column, i: Block, mask: Block, kept: Block, parts: tuple[Bl
         set_row(values, k, i, mask, tl.where(kept, parts[k], 0.0))
 
 
-def blocks(places: Pointer, count: Constant, mask: Block, width: Constant = 4) -> Any:
-    """The `count` values that lie from each place on, as (N, width) blocks. Zeros fill up the last."""
+def blocks(places: Pointer, count: Constant, mask: Block) -> Any:
+    """The `count` values that lie from each place on, as (N, 4) blocks. Zeros fill up the last."""
     parts: Any = ()
-    for first in tl.static_range(0, count, width):
-        k = first + tl.arange(0, width)[None, :]
+    for first in tl.static_range(0, count, 4):
+        k = first + tl.arange(0, 4)[None, :]
         parts += (tl.load(places[:, None] + k, mask[:, None] & (k < count), 0.0),)
     return parts
 

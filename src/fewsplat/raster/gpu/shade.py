@@ -10,8 +10,6 @@ from fewsplat.kernels.vectors import Vector
 from fewsplat.raster.gpu.layout import Column, add_sums, blocks, fields, rows, set_rows, vector
 from fewsplat.raster.harmonics import DC, harmonics, harmonics_backward, sight
 
-WIDTH = 4
-
 
 class Harmonics(NamedTuple):
     """Stands for the features of `Splats`, which are then shaded only where they are seen."""
@@ -23,7 +21,7 @@ class Harmonics(NamedTuple):
 
 def coefficients_of(base: Column, rest: Column | None, bands: Constant, i: Block, mask: Block) -> Any:
     if rest is None:
-        terms = fields(blocks(base[0] + i * base[2], 3 + 3 * bands, mask, WIDTH))
+        terms = fields(blocks(base[0] + i * base[2], 3 + 3 * bands, mask))
     else:
         terms = vector(base, i, mask) + rows(rest, 0, 3 * bands, i, mask)
     return terms
