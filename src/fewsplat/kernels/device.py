@@ -1,10 +1,14 @@
 """Which device a run computes on. Importing this loads neither torch nor Triton."""
 
+import ctypes
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from importlib.util import find_spec
+from subprocess import CalledProcessError
 from typing import TYPE_CHECKING
 
 from fewsplat.runtime.errors import InputError
@@ -12,6 +16,7 @@ from fewsplat.runtime.errors import InputError
 if TYPE_CHECKING:
     import torch
 
+_NO_CARD = "an NVIDIA card, on Linux"
 _chosen = ContextVar("device", default="cpu")
 
 
@@ -20,19 +25,43 @@ def interpreted() -> bool:
     return os.environ.get("TRITON_INTERPRET") == "1"
 
 
-def resolve(name: str) -> str:
-    """The device that `--device name` gives. "auto" is the CPU until the GPU path has been checked on a card."""
-    if name not in ("auto", "cpu", "cuda"):
-        raise InputError(f"--device {name} is unknown; choose auto, cpu or cuda")
-    if name != "cuda":
-        return "cpu"
+@cache
+def _lacking() -> str | None:
+    """What the GPU path needs and this machine lacks."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")  # spares most machines the import of torch
+    except OSError:
+        return _NO_CARD
+    if driver.cuInit(0):
+        return _NO_CARD
     import torch
 
-    if not (interpreted() or torch.cuda.is_available()):
-        raise InputError("--device cuda needs an NVIDIA card and a CUDA build of torch; use --device cpu")
-    if not find_spec("triton"):
-        raise InputError("--device cuda needs Triton, which torch's CUDA builds for Linux bring; use --device cpu")
-    return name
+    if not torch.cuda.is_available() or not find_spec("triton"):
+        return "a CUDA build of torch that suits the driver, and the Triton that it brings"
+    if torch.cuda.get_device_capability() < (8, 0):
+        return "a card of compute capability 8.0 or later"
+    import triton
+
+    try:
+        triton.runtime.driver.active.get_current_target()
+    except (RuntimeError, OSError, CalledProcessError):
+        return "a C compiler and Python's headers, for Triton's launcher"
+    return None
+
+
+def resolve(name: str) -> str:
+    """The device that `--device name` gives."""
+    if name not in ("auto", "cpu", "cuda"):
+        raise InputError(f"--device {name} is unknown; choose auto, cpu or cuda")
+    if name == "cpu" or interpreted():
+        return "cuda" if name == "cuda" else "cpu"
+    if not (lacking := _lacking()):
+        return "cuda"
+    if name == "cuda":
+        raise InputError(f"--device cuda needs {lacking}; use --device cpu")
+    if lacking != _NO_CARD:
+        logging.getLogger(__name__).info("Computing on the CPU. The GPU needs %s.", lacking)
+    return "cpu"
 
 
 def torch_device() -> "torch.device":

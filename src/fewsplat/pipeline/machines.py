@@ -15,7 +15,8 @@ from fewsplat.runtime.workers import cluster
 @contextmanager
 def machines(options: DepthOptions) -> Iterator[None]:
     """Compute on `--device`, here and on the workers of `--ray`."""
-    with using(options.device):
+    # A card here says nothing of the workers'.
+    with using("cpu" if options.ray and options.device == "auto" else options.device):
         if options.ray is None:
             yield
         else:

@@ -30,7 +30,7 @@ _OUTVOTED = 0.1  # an unsupported measurement is dropped if the completion diffe
 
 def open_method(weights: str | Path | None = None, device: str = "cpu") -> Method:
     """The network in a file; with None the shipped one; with "none" the fits that need no training."""
-    on_card = resolve(device) == "cuda"
+    on_card = device != "auto" and resolve(device) == "cuda"  # loading torch takes longer than the CPU's kernels
     if weights is None and not on_card:
         return _shipped()
     if str(weights or SHIPPED).casefold() == "none":

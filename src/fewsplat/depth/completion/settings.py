@@ -44,4 +44,4 @@ class CompleteSettings(SensorSettings):
     weights: str | None = None
     """A file that train-completion wrote, or none to use no network. By default the shipped one."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """Where the network runs."""
+    """Where the network runs. It is small, so auto is the CPU."""
