@@ -195,29 +195,6 @@ class State:
         total, weight = (np.bincount(self.sight.tracks.targets, self.weights * x, count) for x in (logs, 1))
         return np.exp(-total / (weight + 1e-30))
 
-    @cached_property
-    def doubt(self) -> Array:
-        """(V,) in degrees: the standard deviation of each rotation or, if larger, of the position as seen
-        from the scene. The link with the most parallax fixes the frame and the scale."""
-        parallax = self.sight.parallax(self.nearness).clip(0, 0.1) * (self.squares < 10)
-        root, partner, _ = max(self.sight.tracks.links, key=lambda link: parallax[link[2]].sum())
-        hessian, held, centre = (
-            self.equations(1e-12, np.linalg.inv(self.model.lens_covariance(wary=True)))[0],
-            root * WIDTH + np.arange(LENS),
-            partner * WIDTH + np.arange(3, 6),
-        )
-        baseline = self.model.camera(partner).centre - self.model.camera(root).centre
-        hessian[centre[:, None], centre] += 1e8 * np.outer(baseline, baseline) / (baseline @ baseline + 1e-9) ** 2
-        hessian[held, held] *= 1e9
-        count, doubt = len(self.model.lenses), np.full(len(self.model.lenses), np.inf)
-        covariances = np.einsum("iaib->iab", np.linalg.inv(hessian).reshape(count, WIDTH, count, WIDTH))
-        for photo, pose in self.model.poses.items():
-            # Sideways only: along the view, a doubt in position is one in focal length, and changes little.
-            across = pose[:2, :3] / self.distances[photo]
-            spreads = covariances[photo, :3, :3], across @ covariances[photo, 3:LENS, 3:LENS] @ across.T
-            doubt[photo] = np.degrees(np.sqrt(max(abs(np.trace(spread)) for spread in spreads)))
-        return doubt
-
 
 def _moved_pose(pose: Array, step: Array, distance: float) -> Array:
     """The camera swings about the scene, `distance` ahead, and backs away in proportion as it zooms in.

@@ -6,6 +6,7 @@ import numpy as np
 
 from fewsplat.geometry.arrays import Array
 from fewsplat.poses.bundle import adjust
+from fewsplat.poses.doubt import doubts
 from fewsplat.poses.fit import FITS, LEAST_SUPPORT, Fit, unadjusted
 from fewsplat.poses.model import CENTRE, LOG_FOCAL, PARTS, Model
 from fewsplat.poses.optics import with_best_slack
@@ -40,7 +41,7 @@ def _polished(fit: Fit, budget: tuple[int, int]) -> Fit:
 
     def adjusted() -> tuple[Model, Array]:
         state = with_best_slack(adjust(fit.model, plausible(fit, budget), 15))
-        return state.model, state.doubt
+        return state.model, doubts(state)
 
     model, doubt = once(adjusted, *PARTS)
     return Fit(model, fit.tracks, doubt)
