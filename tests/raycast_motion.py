@@ -49,7 +49,8 @@ def write_video(path, pictures, fps=30, sound=None):
     """Nearly lossless. `sound` is mono float32 at 16 kHz."""
     with av.open(str(path), "w") as file:
         stream = file.add_stream("h264", fps, {"crf": "8", "preset": "ultrafast"})
-        stream.height, stream.width, stream.pix_fmt = *pictures[0].shape[:2], "yuv444p"
+        codec = stream.codec_context
+        codec.height, codec.width, codec.pix_fmt = *pictures[0].shape[:2], "yuv444p"
         if sound is not None:
             audio = file.add_stream("aac", 16000, layout="mono")
             samples = av.AudioFrame.from_ndarray(sound[None], "fltp", "mono")

@@ -20,9 +20,9 @@ def write_clip(path, pictures, milliseconds=None, rotation=0, transfer=1, **opti
     red, blue = (0.2126, 0.0722) if transfer == 1 else (0.2627, 0.0593)
     with av.open(path, "w", container_options=options) as container:
         stream = container.add_stream("libx264", options={"qp": "0", "preset": "veryfast"})
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt = "yuv444p" if transfer == 1 else "yuv444p10le"
         codec = stream.codec_context
+        codec.height, codec.width = pictures[0].shape[:2]
+        codec.pix_fmt = "yuv444p" if transfer == 1 else "yuv444p10le"
         codec.time_base, codec.color_trc, codec.color_range = Fraction(1, 1000), transfer, 1
         codec.colorspace = codec.color_primaries = 1 if transfer == 1 else 9
         stream.set_display_rotation(rotation)
@@ -32,10 +32,10 @@ def write_clip(path, pictures, milliseconds=None, rotation=0, transfer=1, **opti
             planes = np.stack(
                 [16 + 219 * y, 128 + 112 * (rgb[..., 2] - y) / (1 - blue), 128 + 112 * (rgb[..., 0] - y) / (1 - red)]
             )
-            frame = av.VideoFrame(stream.width, stream.height, stream.pix_fmt)
+            frame = av.VideoFrame(codec.width, codec.height, codec.pix_fmt)
             planes = np.rint(planes).astype("u1") if transfer == 1 else np.rint(4 * planes).astype("<u2")
             for plane, values in zip(frame.planes, planes, strict=True):
-                plane.update(np.pad(values, ((0, 0), (0, plane.line_size // values.itemsize - stream.width))))
+                plane.update(np.pad(values, ((0, 0), (0, plane.line_size // values.itemsize - codec.width))))
             frame.pts, frame.time_base = milliseconds[index] if milliseconds else 40 * index, codec.time_base
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
@@ -129,6 +129,12 @@ def test_sound_alone_stops(tmp_path, check):
         frame.sample_rate = 8000
         container.mux(stream.encode(frame) + stream.encode())
     check.stops(tmp_path / "a.mp4", r"a\.mp4 has no picture")
+
+
+def test_an_unknown_codec_stops(tmp_path, check):
+    path = write_clip(tmp_path / "a.mp4", pan(range(4)))
+    path.write_bytes(path.read_bytes().replace(b"avc1", b"none"))
+    check.stops(path, r"a\.mp4 has a codec that")
 
 
 def test_too_long_a_clip_and_several_clips_are_refused(tmp_path, check, monkeypatch):

@@ -44,7 +44,7 @@ def choose_frames(path: Path) -> list[int]:
     """The indices of sharp frames that span the clip."""
     count, trail = len(frame_times(path)), keyframes.Trail()
     with opened(path) as stream:
-        size = fitted((stream.width, stream.height), _THUMBNAIL)
+        size = fitted((stream.codec_context.width, stream.codec_context.height), _THUMBNAIL)
 
     def thumbnail(index: int, frame: Any) -> tuple[float, Array]:
         small = frame.reformat(*size, "gray", interpolation="AREA").to_ndarray()
@@ -85,7 +85,7 @@ def opened(path: Path) -> Iterator[Any]:
     try:
         # A file object and a list of containers keep FFmpeg from following an address or a playlist.
         options = {"format_whitelist": "mov,matroska,avi,mpegts"}
-        # Version 18, the last for Python 3.11, stops at a title that is not UTF-8. Later ones lack the option.
+        # Version 18 stops at a title that is not UTF-8. Later ones lack the option.
         lenient: Any = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
         with (
             path.open("rb") as file,
@@ -94,6 +94,8 @@ def opened(path: Path) -> Iterator[Any]:
             streams = [s for s in container.streams.video if not s.disposition & s.disposition.attached_pic]
             if not streams:
                 raise InputError(f"{path} has no picture, only sound or data; give a video")
+            if streams[0].codec_context is None:
+                raise InputError(f"{path} has a codec that FFmpeg cannot decode; export it as H.264 or HEVC")
             yield streams[0]
     except (av.FFmpegError, OSError) as error:
         raise _damaged(path, error.strerror) from error
@@ -134,7 +136,7 @@ def _frames(path: Path, indices: Sequence[int], skipping: bool = True) -> Iterat
     places, entries = _landmarks(path, indices[-1]) if skipping else ({}, [])
     left, index, entered, behind, jumped = deque(indices), -1, -np.inf, False, False
     with opened(path) as stream:
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         for packet in stream.container.demux(stream) if left else ():
             if packet.is_keyframe and packet.pts is not None:
                 entered = packet.pts

@@ -59,11 +59,12 @@ def write_video(path: Path, frames: Iterable[Array]) -> None:
 
     with replacing(path) as draft, av.open(str(draft), "w") as file:
         stream = file.add_stream("h264", FPS, {"crf": "18", "preset": "veryfast"})
-        stream.pix_fmt, stream.codec_context.colorspace = "yuv420p", 6  # BT.601, as the conversion uses
+        codec = stream.codec_context
+        codec.pix_fmt, codec.colorspace = "yuv420p", 6  # BT.601, as the conversion uses
 
         def encode(pixels: Array) -> None:
-            if not stream.codec_context.is_open:
-                stream.height, stream.width = pixels.shape[:2]
+            if not codec.is_open:
+                codec.height, codec.width = pixels.shape[:2]
             file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
 
         overlap(encode, frames)

@@ -2,6 +2,7 @@
 
 import shutil
 
+import av
 import numpy as np
 import pytest
 import raycast
@@ -67,6 +68,22 @@ def test_sound_gives_the_delay_only_if_it_is_the_same_sound(tmp_path, related, e
     for name, heard in ("cam0", sound[:20000]), ("cam1", (0.5 * related * sound + 0.3 * noise)[4000:]):
         moving.write_video(tmp_path / f"{name}.mp4", [moving.still(name).pixels] * 30, sound=heard)
     assert starts(synchronised(load(tmp_path))) == [0, expected]
+
+
+@pytest.mark.parametrize("fault", ["unknown codec", "damaged"])
+def test_sound_that_does_not_decode_leaves_the_delay_to_motion(tmp_path, fault):
+    moving.write(tmp_path, 2, 96, video=True, names=PAIR)
+    sound = np.random.default_rng(0).normal(0, 0.1, 20000).astype(np.float32)
+    for name, first in ("cam0", 0), ("cam1", 3):
+        path = tmp_path / f"{name}.mp4"
+        moving.write_video(path, [moving.frame(name, i, 96).pixels for i in range(first, 24)], sound=sound)
+        data = bytearray(path.read_bytes())
+        if fault == "damaged":
+            with av.open(path) as file:
+                for packet in filter(lambda packet: packet.size, file.demux(audio=0)):
+                    data[packet.pos : packet.pos + packet.size] = b"\x55" * packet.size
+        path.write_bytes(data if fault == "damaged" else data.replace(b"mp4a", b"zzzz").replace(b"esds", b"free"))
+    assert starts(synchronised(load(tmp_path))) == [0, 3]
 
 
 def test_a_still_scene_in_subfolders_is_no_recording(tmp_path):

@@ -1,6 +1,7 @@
 """How much later than the others each camera began: from sound, or else from what moves in the pictures."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice, pairwise
@@ -53,15 +54,16 @@ def _by_sound(tracks: Sequence[Track]) -> list[float]:
 
 
 def _sound(track: Track) -> Array:
-    """Mono samples from the time of the first picture on; none if there are none."""
+    """Mono samples from the time of the first picture on; none if there are none that decode."""
     if track.feed.pictures:
         return np.zeros(0)
     import av
 
-    with video.opened(track.feed.path) as stream:
+    with video.opened(track.feed.path) as stream, suppress(av.FFmpegError):  # damaged sound ends there
         container, resampler = stream.container, av.AudioResampler("flt", "mono", _RATE)
         parts, lead = [np.zeros(0, np.float32)], None
-        for frame in container.decode(audio=0) if container.streams.audio else ():
+        known = [sound for sound in container.streams.audio if sound.codec_context]
+        for frame in container.decode(known[0]) if known else ():
             if lead is None:
                 lead = round(((frame.time or 0) - float((stream.start_time or 0) * stream.time_base)) * _RATE)
             parts += [part.to_ndarray()[0] for part in resampler.resample(frame)]
