@@ -141,6 +141,11 @@ def test_an_empty_scene_is_refused_and_leaves_no_file(tmp_path, suffix):
     assert not list(tmp_path.iterdir())
 
 
+def test_an_unknown_suffix_is_told_only_those_that_are_written():
+    with pytest.raises(InputError, match=r"ends in \.glb, \.html, \.json, \.mesh\.ply, \.obj, "):
+        splats.scene().export("a.fbx")
+
+
 def test_one_new_file_adds_a_format(tmp_path, monkeypatch):
     (tmp_path / "tally.py").write_text('SUFFIXES = (".tally",)\nwrite = lambda _, scene: b"|" * len(scene.gaussians)')
     monkeypatch.setattr(formats, "__path__", [*formats.__path__, str(tmp_path)])

@@ -47,7 +47,8 @@ def find(path: Path, verb: str) -> ModuleType:
     formats = able_to(verb)
     if fitting := [suffix for suffix in formats if f".{path.name.lower()}".endswith(suffix)]:
         return formats[max(fitting, key=len)]
-    raise InputError(f"fewsplat cannot {verb} {path}; give a name that ends in {', '.join(sorted(formats))}")
+    usual = sorted(suffix for suffix, module in formats.items() if suffix not in getattr(module, "UNLISTED", ()))
+    raise InputError(f"fewsplat cannot {verb} {path}; give a name that ends in {', '.join(usual)}")
 
 
 def write(path: Path, scene: "Scene") -> None:

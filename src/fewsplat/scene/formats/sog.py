@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from fewsplat.scene.scene import Scene
 
 SUFFIXES = ".sog", ".meta.json"
+UNLISTED = (".meta.json",)  # it is read by its folder's name, and not written
 META = "meta.json"
 _TOP = 65535
 _ACROSS = 64  # palette entries in a row of its picture
