@@ -1,5 +1,6 @@
 """One change to a clean input, through the whole of `fit`: the same result, or one line that names the cause."""
 
+import re
 import shutil
 from dataclasses import replace
 
@@ -10,11 +11,13 @@ import raycast
 from PIL import Image
 
 import fewsplat
+from fewsplat.capture import load
 from fewsplat.capture.colmap import read_views
 from fewsplat.capture.lens import colmap
 from fewsplat.evaluate.metrics import psnr
 from fewsplat.geometry.camera import Camera, rigid
 from fewsplat.geometry.rotations import from_axis_angle
+from fewsplat.runtime import memory
 
 VIEWS = raycast.views(5, step=5.0)
 TRAINED, NEW = VIEWS[::2], VIEWS[1]
@@ -209,3 +212,16 @@ def test_a_camera_that_only_turned(tmp_path, refused, cameras):
 def test_a_wrong_pose_convention(tmp_path, refused, mistake):
     views = [replace(view, camera=view.camera.posed(mistake(view.camera.cam_from_world))) for view in TRAINED]
     assert "disagree" in refused("fit", raycast.write(tmp_path / "input", views), "-o", tmp_path / "out")
+
+
+@pytest.mark.parametrize(("megabytes", "read"), [(2, 1), (6, 3)])
+def test_photos_too_large_for_memory_stop_at_once_and_name_a_size_that_works(
+    folder, run, refused, tmp_path, monkeypatch, megabytes, read
+):
+    checked, check = [], load.require_room
+    monkeypatch.setattr(memory, "installed", lambda: megabytes * 2**20)
+    monkeypatch.setattr(load, "require_room", lambda *given: checked.append(1) or check(*given))
+    command = "depth", folder, "-o", tmp_path / "out"
+    size = re.search(r"3 photos of 200 px need over .* --size (\d+)", refused(*command))[1]
+    assert len(checked) == read and not (tmp_path / "out").exists()
+    run(*command, "--size", size)

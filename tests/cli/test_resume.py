@@ -2,6 +2,7 @@
 
 import errno
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -24,6 +25,7 @@ from fewsplat.pipeline.stages import Stages
 from fewsplat.runtime import kept
 from fewsplat.runtime.journal import Journal
 from fewsplat.scene.flight import write_video
+from fewsplat.train import loop
 
 VIEWS = "--views", "0", "2", "4"
 DIE = """
@@ -49,6 +51,10 @@ def scene_bytes(out):
     return (out / "scene.safetensors").read_bytes()
 
 
+def pictures(out):
+    return re.search("<h3>.*</section>", (out / "report.html").read_text(), re.DOTALL)[0]
+
+
 def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(clean, run, tmp_path):
     command = ["fit", str(clean[0]), "-o", str(tmp_path), *VIEWS]
     for count, name in (40, "checkpoint"), (1, "draft"), (1, str(tmp_path / "scene.safetensors")):
@@ -60,7 +66,7 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(clean, run, tmp_pa
     assert not [*tmp_path.rglob("*partial*"), *tmp_path.rglob("checkpoint*"), *tmp_path.rglob("draft")]
 
 
-def test_cameras_and_depth_that_are_cut_short_again_and_again_do_no_job_twice(tmp_path, monkeypatch):
+def test_stages_that_are_cut_short_again_and_again_do_no_job_twice(tmp_path, monkeypatch):
     views, written, write = raycast.views(4, step=5.0), [], kept.write_record
     folder = raycast.write(tmp_path / "input", views, cameras=False)
     (tmp_path / "maps").mkdir()
@@ -73,20 +79,43 @@ def test_cameras_and_depth_that_are_cut_short_again_and_again_do_no_job_twice(tm
     def dying(path, value):
         write(path, value)
         written.append(path.name)
-        if len(written) % 14 == 0:
+        if len(written) % 14 == 0 or re.match(r"(seeds|report)-\w+-0-1", path.name):
             raise KeyboardInterrupt
 
     monkeypatch.setattr(kept, "UNKEPT_SECONDS", 0)
     monkeypatch.setattr(kept, "write_record", dying)
     monkeypatch.setattr(patchmatch, "RUN_PIXELS", 70_000)
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     while not (tmp_path / "out/report.json").exists():
         with suppress(KeyboardInterrupt):
             fit_to(tmp_path / "out")
         assert len(set(written)) == len(written)
     assert min(sum(name.startswith(stage) for name in written) for stage in ("cameras", "depth")) > 15
     assert sum(name.split("-")[2:4] == ["0", "0"] for name in written if name.startswith("depth")) > 4  # coarsest level
+    assert [sum(name.startswith(stage) for name in written) for stage in ("seeds", "report")] == [8, 4]
     assert scene_bytes(tmp_path / "out") == scene_bytes(tmp_path / "unbroken")
+    assert pictures(tmp_path / "out") == pictures(tmp_path / "unbroken")
     assert not list((tmp_path / "out/.fewsplat").glob("*-*"))
+
+
+def test_a_point_cloud_that_is_cut_short_is_fused_once(clean, tmp_path, monkeypatch):
+    written, write, depth_to = [], kept.write_record, partial(fewsplat.estimate_depth, clean[0], views=VIEWS[1:])
+    depth_to(tmp_path / "unbroken")
+
+    def dying(path, value):
+        write(path, value)
+        if path.name.startswith("report"):
+            written.append(path.name)
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(kept, "UNKEPT_SECONDS", 0)
+    monkeypatch.setattr(kept, "write_record", dying)
+    for _ in range(7):
+        with suppress(KeyboardInterrupt):
+            depth_to(tmp_path / "out")
+    assert len(set(written)) == len(written) == 6
+    assert (tmp_path / "out/points.ply").read_bytes() == (tmp_path / "unbroken/points.ply").read_bytes()
+    assert pictures(tmp_path / "out") == pictures(tmp_path / "unbroken")
 
 
 def test_a_video_that_is_cut_short_again_and_again_is_decoded_once(tmp_path, monkeypatch):

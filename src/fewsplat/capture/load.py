@@ -1,7 +1,7 @@
 """An input folder or video to a Capture."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -21,6 +21,7 @@ from fewsplat.capture.survey import Survey, survey
 from fewsplat.geometry.camera import Camera
 from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.kept import kept
+from fewsplat.runtime.memory import require_room
 from fewsplat.runtime.progress import track
 from fewsplat.runtime.threads import threaded
 
@@ -38,8 +39,13 @@ def _afresh(name: str, inputs: Sequence[object], step: Callable[[], Any], kinds:
     return step()
 
 
-def load_capture(path: Path, settings: CaptureSettings, run: Run = _afresh) -> Capture:
-    """The chosen photos at working size, in natural order, with their cameras if the input has any."""
+def load_capture(
+    path: Path, settings: CaptureSettings, run: Run = _afresh, cost: Callable[[Sized], float] = lambda _: 3
+) -> Capture:
+    """The chosen photos at working size, in natural order, with their cameras if the input has any.
+
+    `cost` gives the bytes that a pixel will take among so many photos. Reading stops once they would not fit in memory.
+    """
     root = Path(path)
     if settings.size < MIN_SIDE:
         raise InputError(f"--size {settings.size} is too small; give at least {MIN_SIDE}")
@@ -49,7 +55,8 @@ def load_capture(path: Path, settings: CaptureSettings, run: Run = _afresh) -> C
         require_distinct_stems(names, root)
         masks = _mask_files(root, found, names, settings.masks)
     inputs = [settings.size, *(part for n in names for part in (n, found.video or found.photos[n], masks.get(n)))]
-    photos = _unmasked(run("photos", inputs, partial(_read, found, names, masks, settings.size), _PARTS), root)
+    read = partial(_read, found, names, masks, settings.size, cost(names))
+    photos = _unmasked(run("photos", inputs, read, _PARTS), root)
     if found.camera_file is None:
         return Capture(tuple(photos), posed=False)
     has_points = not settings.views and found.camera_file.stem.lower() == "images"
@@ -128,15 +135,22 @@ def _mask_files(root: Path, found: Survey, names: list[str], folder: Path | None
     return masks
 
 
-def _read(found: Survey, names: list[str], masks: dict[str, Path], size: int) -> list[Photo]:
+def _read(found: Survey, names: list[str], masks: dict[str, Path], size: int, bytes_each: float) -> list[Photo]:
+    def gathered(coming: Iterator[Photo], label: str) -> list[Photo]:
+        photos = []
+        for photo in track(coming, label, len(names)):
+            photos.append(photo)
+            require_room([each.pixels.shape for each in photos], len(names), bytes_each)
+        return photos
+
     if found.video:
         frames = kept(partial(video.read_frames, found.video, cap=size), names, *_PARTS)
-        return [with_mask(photo, masks.get(photo.name)) for photo in track(frames, "Reading frames", len(names))]
+        return [with_mask(photo, masks.get(photo.name)) for photo in gathered(frames, "Reading frames")]
 
     def read(name: str) -> Photo:
         return with_mask(read_photo(found.photos[name], name, size), masks.get(name))
 
-    photos = list(track(kept(partial(threaded, read, most=8), names, *_PARTS), "Reading photos", len(names)))
+    photos = gathered(kept(partial(threaded, read, most=8), names, *_PARTS), "Reading photos")
     if large := [p.name for p in photos if p.source and p.source.size[0] * p.source.size[1] > _NOTABLY_LARGE]:
         log.warning("Resized %s to a long side of at most %d pixels; --size sets it", listed(large), size)
     return photos

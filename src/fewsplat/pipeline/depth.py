@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,13 @@ from fewsplat.pipeline.geometry import Geometry, find_geometry
 from fewsplat.pipeline.machines import machines
 from fewsplat.pipeline.options import DepthOptions
 from fewsplat.pipeline.output import Output, write_json, write_png
+from fewsplat.pipeline.stages import Stages
 from fewsplat.runtime.journal import Journal
+from fewsplat.runtime.kept import kept
+from fewsplat.runtime.threads import threaded
 from fewsplat.scene.formats.points import write_points
 from fewsplat.train.workspace import Workspace
-from fewsplat.viewer.report import write_report
+from fewsplat.viewer.report import section, write_report
 
 _FILES = "depth", "trust", "points.ply", "sparse/0", "report.json", "report.html"
 
@@ -46,7 +50,7 @@ def estimate_depth(input: str | Path, output: str | Path | None = None, **option
         if geometry.recording:
             logging.getLogger(__name__).warning("%s is a recording: this is the depth of its background", source)
         if out:
-            with out.writing() as folder:
+            with out.writing() as folder, Stages(out.state, geometry.contents, journal).jobs("report"):
                 _write(folder, geometry, journal)
             logging.getLogger(__name__).info("Wrote %d depth maps to %s", len(geometry.priors), out.folder / "depth")
     pairs = zip(geometry.capture.photos, geometry.priors, strict=True)
@@ -55,16 +59,20 @@ def estimate_depth(input: str | Path, output: str | Path | None = None, **option
 
 def _write(folder: Path, geometry: Geometry, journal: Journal) -> None:
     photos, priors = geometry.capture.photos, geometry.priors
+
+    def shown(i: int) -> str:
+        return section(i, photos[i].name, {"photo": photos[i].pixels} | geometry.pictures(i))
+
     with journal.stage("write"):
+        points, normals, colours = fuse(photos, priors)
+        sections = list(kept(partial(threaded, shown), range(len(photos))))
         (folder / "depth").mkdir()
         for photo, prior in zip(photos, priors, strict=True):
             np.save(folder / "depth" / f"{photo.stem}.npy", prior.depth)
             write_png(folder / "trust" / f"{photo.stem}.png", prior.trust)
-        points, normals, colours = fuse(photos, priors)
         offset = Workspace.around(photos, priors).offset
         write_points(folder / "points.ply", points - offset, normals, colours, offset)
         write_model(folder / "sparse/0", photos)
     report = {"points": len(points), "offset": offset.tolist()} | geometry.facts(journal)
-    sections = ((photo.name, {"photo": photo.pixels} | geometry.pictures(i)) for i, photo in enumerate(photos))
     write_report(folder / "report.html", report, photos, priors, sections)
     write_json(folder / "report.json", report)

@@ -1,7 +1,6 @@
 """`fewsplat fit`."""
 
 import logging
-from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -13,24 +12,24 @@ import numpy as np
 from fewsplat.capture.colmap import write_model
 from fewsplat.capture.rig.feeds import find_feeds
 from fewsplat.evaluate.metrics import psnr
-from fewsplat.geometry.arrays import Array
 from fewsplat.pipeline.geometry import Geometry, find_geometry
 from fewsplat.pipeline.lighting import component_pictures, light_facts
 from fewsplat.pipeline.machines import machines
 from fewsplat.pipeline.motion import motion_facts, share_steps, train_background, with_motion
 from fewsplat.pipeline.options import PRESETS, FitOptions
 from fewsplat.pipeline.output import Output, write_json
-from fewsplat.pipeline.stages import contents, digest, footage
+from fewsplat.pipeline.stages import Stages, digest
 from fewsplat.pipeline.view import open_viewer
 from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.journal import Journal
+from fewsplat.runtime.kept import kept
 from fewsplat.scene.scene import SCENE_FILE, Scene
 from fewsplat.train.dense import is_dense
 from fewsplat.train.lighting.fit import train_lit
 from fewsplat.train.loop import train
 from fewsplat.train.schedule import default_steps
 from fewsplat.viewer.previews import PREVIEWS_FILE, previews_of, write_previews
-from fewsplat.viewer.report import write_report
+from fewsplat.viewer.report import section, write_report
 
 log = logging.getLogger(__name__)
 
@@ -57,9 +56,11 @@ def fit(input: str | Path, output: str | Path | None = None, *, view: bool = Fal
         elif settings.steps is None:
             steps = round(default_steps(len(geometry.priors)) * PRESETS[settings.quality][1])
             settings = replace(settings, steps=steps)
-        checkpoint = out.state / f"checkpoint-{_digest(geometry, settings)}.safetensors" if out else None
+        key = digest([settings, *geometry.contents]) if out else ""
+        checkpoint = out.state / f"checkpoint-{key}.safetensors" if out else None
+        stages = Stages(out.state if out else None, [key], journal)
         previews = previews_of(geometry.capture.photos, geometry.priors)
-        with journal.stage("train"):
+        with journal.stage("train"), stages.jobs("seeds"):
             watch = viewer.watcher(previews) if viewer else None
             trainer = train_background if geometry.recording else train if settings.lighting == "none" else train_lit
             scene, losses = trainer(geometry.capture, geometry.priors, settings, checkpoint, watch)
@@ -71,7 +72,8 @@ def fit(input: str | Path, output: str | Path | None = None, *, view: bool = Fal
         if scene.origin.any():
             log.warning("Positions are too far from zero for float32, and are stored less the offset %s", scene.origin)
         if out:
-            with out.writing() as folder:
+            # Two runs on a card differ, so the pictures that are kept go with this very scene.
+            with out.writing() as folder, stages.jobs("report", [scene.gaussians.opacity_logits]):
                 write_previews(folder / PREVIEWS_FILE, previews)
                 _write(folder, scene, geometry, losses, journal)
             for finished in out.state.glob("checkpoint-*.safetensors"):
@@ -83,27 +85,23 @@ def fit(input: str | Path, output: str | Path | None = None, *, view: bool = Fal
     return scene
 
 
-def _digest(geometry: Geometry, settings: FitOptions) -> str:
-    """Equal only if training starts from the same data and settings."""
-    motion = footage(geometry.recording) if geometry.recording else []
-    depths = [array for prior in geometry.priors for array in (prior.depth, prior.trust)]
-    return digest([settings, *motion, *contents(geometry.capture), *depths])
-
-
 def _write(folder: Path, scene: Scene, geometry: Geometry, losses: list[float], journal: Journal) -> None:
     photos = [replace(p, camera=s.camera) for p, s in zip(geometry.capture.photos, scene.shots, strict=True)]
+    still = replace(scene, motion=None)
+
+    def judged(i: int) -> tuple[float, str]:
+        photo, shot = photos[i], scene.shots[i]
+        colour = still.render(shot.camera, light=shot.stem if scene.lighting else None).colour
+        render = (255 * colour * shot.gain + 0.5).clip(0, 255).astype(np.uint8)
+        score, pictures = psnr(render, photo.pixels, photo.mask), {"photo": photo.pixels, "render": render}
+        pictures |= component_pictures(scene, i) | geometry.pictures(i)
+        return score, section(i, f"{photo.name}: {score:.1f} dB", pictures)
+
     with journal.stage("write"):
+        scores, sections = zip(*kept(partial(map, judged), range(len(photos))), strict=True)
         scene.save(folder / SCENE_FILE)
         scene.export(folder / "scene.ply")
         write_model(folder / "sparse/0", photos)
-        still = replace(scene, motion=None)
-        renders = [
-            (255 * still.render(s.camera, light=s.stem if scene.lighting else None).colour * s.gain + 0.5)
-            .clip(0, 255)
-            .astype(np.uint8)
-            for s in scene.shots
-        ]
-        scores = [psnr(render, photo.pixels, photo.mask) for render, photo in zip(renders, photos, strict=True)]
     # With lighting, crowds and clouds are left out on purpose, and lower the scores.
     if (
         losses
@@ -120,14 +118,6 @@ def _write(folder: Path, scene: Scene, geometry: Geometry, losses: list[float], 
     report |= motion_facts(scene, geometry.recording) if geometry.recording else {}
     for index, entry in enumerate(report["photos"]):
         entry |= {"psnr": round(scores[index], 2)} | light_facts(scene, index)
-
-    def sections() -> Iterator[tuple[str, dict[str, Array]]]:
-        for i, photo in enumerate(photos):
-            yield (
-                f"{photo.name}: {scores[i]:.1f} dB",
-                {"photo": photo.pixels, "render": renders[i]} | component_pictures(scene, i) | geometry.pictures(i),
-            )
-
     measured = [photo.resized(*prior.depth.shape[::-1]) for photo, prior in zip(photos, geometry.priors, strict=True)]
-    write_report(folder / "report.html", report, measured, geometry.priors, sections(), losses)
+    write_report(folder / "report.html", report, measured, geometry.priors, sections, losses)
     write_json(folder / "report.json", report)

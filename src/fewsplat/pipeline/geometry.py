@@ -1,6 +1,6 @@
 """The stages that `fit` and `depth` share: capture, cameras and depth."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sized
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fewsplat.capture.load import load_capture
-from fewsplat.capture.photo import Capture, Photo
+from fewsplat.capture.photo import Capture
 from fewsplat.capture.rig.feeds import find_feeds
 from fewsplat.capture.rig.recording import Recording
 from fewsplat.depth.estimate import estimate_priors
@@ -22,10 +22,14 @@ from fewsplat.kernels import device
 from fewsplat.pipeline.options import DepthOptions
 from fewsplat.pipeline.recording import background, open_recording, settled
 from fewsplat.pipeline.sensor import read_readings, sensor_geometry
-from fewsplat.pipeline.stages import Result, Stages
+from fewsplat.pipeline.stages import Result, Stages, contents, footage
 from fewsplat.poses.check import check_cameras
 from fewsplat.runtime.journal import Journal
+from fewsplat.runtime.memory import require_room
 from fewsplat.viewer.pictures import depth_picture, normal_picture, trust_picture
+
+_BYTES = 80
+"""For each pixel that it matches, stereo holds a little more than this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +54,12 @@ class Geometry:
             "warnings": journal.warnings,
         }
 
+    @property
+    def contents(self) -> list[object]:
+        """All that later stages can read of it, for `digest`."""
+        motion = footage(self.recording) if self.recording else []
+        return [*motion, *contents(self.capture), *(part for each in self.priors for part in (each.depth, each.trust))]
+
     def pictures(self, index: int) -> dict[str, Array]:
         prior = self.priors[index]
         normals = normal_picture(prior.normal)
@@ -61,21 +71,27 @@ def find_geometry(
     options: DepthOptions,
     journal: Journal,
     state: Path | None = None,
-    coarse: Callable[[Sequence[Photo]], bool] = lambda _: False,
+    coarse: Callable[[Sized], bool] = lambda _: False,
 ) -> Geometry:
     """Finished stages are kept in the folder `state`, and taken from there while their inputs stay the same.
 
     `coarse` says for which photos depth of half their size will do.
     """
+
+    def cost(photos: Sized) -> float:
+        return _BYTES / (4 if coarse(photos) else 1)
+
     with journal.stage("capture"):
         recording = open_recording(source, options) if find_feeds(source) else None
         decoding = Stages(state, (), journal, slow_only=True)
-        capture = recording.first_frames if recording else load_capture(source, options, decoding.run)
+        capture = recording.first_frames if recording else load_capture(source, options, decoding.run, cost)
         readings = {} if recording else read_readings(source, capture, options)
     with journal.stage("depth"):
         mono = open_source(None if options.mono is None else str(options.mono), capture.photos)
     solved, model = not capture.posed, str(options.mono or DEFAULT_MODEL) if mono else "none"
     halved = coarse(capture.photos) and not (recording or mono or readings)
+    if not halved:  # reading may have counted on it
+        require_room([photo.pixels.shape for photo in capture.photos], len(capture.photos), _BYTES)
     settings = [getattr(options, field.name) for field in fields(DepthOptions) if field.repr]
     inputs = [
         *settings,

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -95,6 +95,12 @@ class Stages:
             if not self.slow_only or any_kept(self.folder, name, key):
                 write_record(file, (key, result, self.journal.warnings[earlier:]))
         return result
+
+    def jobs(self, name: str, inputs: Iterable[object] = ()) -> AbstractContextManager[None]:
+        """For a stage whose result is kept elsewhere: only its jobs are kept, until it ends."""
+        if self.folder is None:
+            return nullcontext()
+        return keeping(self.folder, name, stage_key([*self.settings, *inputs]), self.journal)
 
     def on_capture(self, name: str, capture: Capture, stage: Callable[[], Result]) -> Result:
         """For a stage that chooses among the photos and sets their cameras. Their pixels are not kept."""

@@ -31,7 +31,7 @@ def doubts(state: State) -> Array:
         rings.append((ring, np.where(reached, ties[ring], -1).argmax(axis=1)))
         reached[ring] = True
     for (ring, parents), (beyond, _) in zip(rings, rings[_REACH:], strict=False):
-        for photo, parent in zip(ring, parents, strict=True):
+        for photo, parent in zip(ring.tolist(), parents, strict=True):
             local = _beside(state, covariance, photo, parent, beyond).clip(max(doubt[photo], doubt[parent]))
             doubt[beyond] = np.minimum(doubt[beyond], local)
     return doubt

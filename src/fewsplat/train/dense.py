@@ -4,7 +4,7 @@ With few photos, depth must place every Gaussian. With many, the photos can, and
 photo would only stack up layers that slow every step.
 """
 
-from collections.abc import Sequence
+from collections.abc import Sized
 from dataclasses import dataclass
 
 from fewsplat.capture.photo import DENSE, Photo
@@ -22,7 +22,7 @@ PACE = {"means": 0.3, "base": 2.0, "rest": 2.0}  # factors on the rates. A seed'
 SETTLED = 0.4  # the share of the run after which cameras move: until then they would follow the seeds' errors
 
 
-def is_dense(settings: TrainSettings, photos: Sequence[Photo]) -> bool:
+def is_dense(settings: TrainSettings, photos: Sized) -> bool:
     """Whether these photos are trained so. Depth of half their size is then enough."""
     return len(photos) >= DENSE and settings.densify is not False and settings.lighting == "none"
 

@@ -1,6 +1,8 @@
 """Gaussians from depth: each surface once, from the photo that knows it best."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import product
 
 import cv2
 import numpy as np
@@ -11,8 +13,9 @@ from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
 from fewsplat.raster.cpu.rasteriser import Rasteriser
 from fewsplat.raster.inputs import Frustum, Splats
+from fewsplat.runtime.kept import kept
 from fewsplat.train.space import FreeSpace, is_cut_out
-from fewsplat.train.surfels import cover, only
+from fewsplat.train.surfels import Rows, cover, only
 from fewsplat.train.table import Table
 
 SAME = {VERIFIED: 0.02, PROPOSED: 0.1}  # a surface within this share of the depth is already there
@@ -48,11 +51,14 @@ class Seeder:
         """Verified surfaces first, and the best-verified photo first, so that it is the doubtful copy that goes."""
         table, priors = Table(), self._priors
         ranked = sorted(range(len(priors)), key=lambda i: -np.count_nonzero(priors[i].trust == VERIFIED))
-        for trust in (VERIFIED, PROPOSED):
-            for index in ranked:
-                camera = self._photos[index].camera
-                drawn = drawn_depth(self._rasteriser, table, camera)
-                self._add(table, index, camera, trust, _lacking(priors[index], drawn, trust, self.same[trust]))
+
+        def missing(job: tuple[int, int]) -> Rows:
+            (trust, index), camera = job, self._photos[job[1]].camera
+            drawn = drawn_depth(self._rasteriser, table, camera)
+            return self._rows(index, camera, trust, _lacking(priors[index], drawn, trust, self.same[trust]))
+
+        for rows in kept(partial(map, missing), list(product((VERIFIED, PROPOSED), ranked))):
+            table.append(rows)  # before the next job begins
         return table
 
     def densify(self, table: Table, index: int, camera: Camera) -> None:
@@ -61,14 +67,14 @@ class Seeder:
         for trust in (VERIFIED, PROPOSED):
             # Expected depth is wrong along every edge, where it blends two surfaces; thin lines are not holes.
             lacking = _lacking(self._priors[index], drawn, trust, MISSING).astype(np.uint8)
-            self._add(table, index, camera, trust, cv2.morphologyEx(lacking, cv2.MORPH_OPEN, _SPECK) > 0)
+            table.append(self._rows(index, camera, trust, cv2.morphologyEx(lacking, cv2.MORPH_OPEN, _SPECK) > 0))
 
-    def _add(self, table: Table, index: int, camera: Camera, trust: int, wanted: Array) -> None:
+    def _rows(self, index: int, camera: Camera, trust: int, wanted: Array) -> Rows:
         prior, colours = (self._priors[index], self._photos[index].pixels * np.float32(1 / 255 / self._gains[index]))
         rows = cover(camera, colours, prior.depth, prior.normal, wanted)
         if trust == PROPOSED:
             rows = only(rows | {"pace": DOUBT * rows["pace"]}, ~self._free.holds(rows["means"]))
-        table.append(rows)
+        return rows
 
 
 def _lacking(prior: DepthPrior, drawn: Array, trust: int, tolerance: float) -> Array:

@@ -30,19 +30,17 @@ def write_report(
     facts: Mapping[str, Any],
     photos: Sequence[Photo],
     priors: Sequence[DepthPrior],
-    sections: Iterable[tuple[str, Mapping[str, Array]]],
+    sections: Iterable[str],
     losses: Sequence[float] = (),
 ) -> None:
-    """`facts` is report.json; each section is a photo's heading and its captioned pictures."""
+    """`facts` is report.json; each photo has a `section`."""
     plain = {name: escape(str(value)) for name, value in facts.items() if not isinstance(value, dict | list)}
     parts = [_HEAD, _table(plain)]
     for heading, lines in ("Warnings", facts["warnings"]), ("Advice", advice(photos, priors)):
         if lines:
             parts += [f"<h2>{heading}</h2><ul>", *(f"<li>{escape(line)}" for line in lines), "</ul>"]
     parts += ["<h2>Photos</h2><p>Depth: red is near. Trust: blue is verified, orange is proposed, black is unknown."]
-    for number, (heading, pictures) in enumerate(sections, 1):
-        parts += [f"<h3>{number}. {escape(heading)}</h3><section>", *map(_figure, pictures.items()), "</section>"]
-    parts += ["<h2>Cameras, from above</h2>", plan(photos, priors)]
+    parts += [*sections, "<h2>Cameras, from above</h2>", plan(photos, priors)]
     if losses:
         parts += ["<h2>Loss</h2>", loss_curve(losses)]
     total = sum(facts["seconds"].values())
@@ -50,6 +48,11 @@ def write_report(
     parts += ["<h2>Seconds</h2>", _table(bars)]
     with replacing(path) as draft:
         draft.write_text("\n".join(parts), "utf-8", "replace")
+
+
+def section(index: int, heading: str, pictures: Mapping[str, Array]) -> str:
+    """The markup of one photo's captioned pictures."""
+    return f"<h3>{index + 1}. {escape(heading)}</h3><section>{''.join(map(_figure, pictures.items()))}</section>"
 
 
 def _table(rows: Mapping[str, str]) -> str:

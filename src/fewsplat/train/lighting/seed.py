@@ -11,7 +11,7 @@ from fewsplat.train.lighting.collection import Collection
 from fewsplat.train.lighting.composition import Model
 from fewsplat.train.lighting.skyline import sky_votes
 from fewsplat.train.seed import Seeder
-from fewsplat.train.surfels import only
+from fewsplat.train.surfels import Rows, only
 from fewsplat.train.table import Table
 
 SKY_SHARE = 0.25  # a point that is sky in more than this share of the photos that frame it is no surface
@@ -37,18 +37,16 @@ class LitSeeder(Seeder):
         if index == len(self._collection.photos) - 1 and table.count > self._dressed:
             self._model.dress(table, self._dressed)
 
-    def _add(self, table: Table, index: int, camera: Camera, trust: int, wanted: Array) -> None:
-        new = Table()
-        super()._add(new, index, camera, trust, wanted & self._collection.usable(index))
-        if new.count:
-            rows = new.all_rows()
-            normals: Array = np.array(rotation(tuple(rows["quats"].T)))[:, 2].T
-            facing = np.einsum("ij,ij->i", normals, camera.centre - rows["means"])[:, None] > 0
-            inside, at, _ = sightings(camera, rows["means"])
-            rows["clutter"] = np.zeros((new.count, 1), np.float32)
-            rows["clutter"][inside, 0] = self._collection.clutter[index][at]
-            sky, framed = sky_votes(self._collection.photos, self._collection.skies, rows["means"])
-            table.append(only(rows | {"anchor": np.where(facing, normals, -normals)}, sky <= SKY_SHARE * framed))
+    def _rows(self, index: int, camera: Camera, trust: int, wanted: Array) -> Rows:
+        plain = super()._rows(index, camera, trust, wanted & self._collection.usable(index))
+        rows = {name: values.astype(np.float32) for name, values in plain.items()}
+        normals: Array = np.array(rotation(tuple(rows["quats"].T)))[:, 2].T
+        facing = np.einsum("ij,ij->i", normals, camera.centre - rows["means"])[:, None] > 0
+        inside, at, _ = sightings(camera, rows["means"])
+        rows["clutter"] = np.zeros((len(normals), 1), np.float32)
+        rows["clutter"][inside, 0] = self._collection.clutter[index][at]
+        sky, framed = sky_votes(self._collection.photos, self._collection.skies, rows["means"])
+        return only(rows | {"anchor": np.where(facing, normals, -normals)}, sky <= SKY_SHARE * framed)
 
     def add_backdrop(self, table: Table) -> None:
         """The plain backdrop, less what would hide the sky."""
