@@ -16,6 +16,8 @@ sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("src", "test
 import gsplat_peer
 import numpy as np
 import raycast
+import raycast_motion
+import raycast_sun
 import torch
 from measure import heading, row
 
@@ -28,8 +30,11 @@ from fewsplat.raster.harmonics import DC
 from fewsplat.train.colour import PlainColour, gaussians
 from fewsplat.train.exposure import Exposure
 from fewsplat.train.gpu.steps import BATCH
+from fewsplat.train.lighting.fit import train_lit
+from fewsplat.train.loop import train
 from fewsplat.train.poses import Poses
 from fewsplat.train.schedule import Schedule
+from fewsplat.train.settings import TrainSettings
 from fewsplat.train.step import Trainer
 from fewsplat.train.table import Table
 from fewsplat.train.view import View
@@ -126,17 +131,40 @@ def compare(name, trainer, photos, views, calls):
     row(name, *cells, float(-10 * (image - wanted).square().mean().log10()), f"{cosine:.5f}")
 
 
+def compiled(function, *arguments, **options):
+    """The seconds and the result of a second call."""
+    function(*arguments, **options)
+    start = time.perf_counter()
+    result = function(*arguments, **options)
+    return time.perf_counter() - start, result
+
+
 def whole_fit(width, height, steps):
     *views, held_out = cast(width, height, (-8, 0, 8, 4))
     heading("3 photos, cameras given", "Seconds, compiled", "Test PSNR")
     with tempfile.TemporaryDirectory() as folder:
         raycast.write(folder, views)
         for device in "cpu", "cuda":
-            for _ in range(2):
-                start = time.perf_counter()
-                scene = fewsplat.fit(folder, device=device, mono="none", steps=steps)
-                seconds = time.perf_counter() - start
+            seconds, scene = compiled(fewsplat.fit, folder, device=device, mono="none", steps=steps)
             row(device, seconds, psnr(scene.render(held_out.camera).pixels, held_out.pixels))
+
+
+def other_jobs(width, height, steps):
+    """A step is the difference that twice the steps make, so it has its share of shadow maps."""
+    lit, view = raycast_sun.exact(raycast_sun.views(4, width, height)), cast(width, height)[0]
+    sparse = view.depth * (np.random.default_rng(0).random(view.depth.shape) < 0.05)
+    heading("Device", "Plain step, ms", "Outdoor step, ms", "3 cameras x 12 frames, s", "`complete`, ms")
+    with tempfile.TemporaryDirectory() as folder:
+        raycast_motion.write(folder, 12, width, names=raycast_motion.TRAINED)
+        for device in "cpu", "cuda":
+            cells, count = [], steps or 128
+            for trainer, lighting in (train, "none"), (train_lit, "outdoor"):
+                with using(device):
+                    runs = (TrainSettings(lighting=lighting, steps=n, densify=False) for n in (count, 2 * count))
+                    once, twice = (compiled(trainer, *lit, settings)[0] for settings in runs)
+                cells.append(1000 * (twice - once) / count)
+            cells.append(compiled(fewsplat.fit, folder, device=device, mono="none", steps=steps)[0])
+            row(device, *cells, 1000 * compiled(fewsplat.complete_depth, view.pixels, sparse, device=device)[0])
 
 
 def main():
@@ -159,6 +187,7 @@ def main():
         for name, scene in scenes.items():
             compare(name, *scene, options.calls)
     whole_fit(*sizes[0][1:], options.steps)
+    other_jobs(*sizes[0][1:], options.steps)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ from fractions import Fraction
 from functools import cache
 from pathlib import Path
 
-import av
 import numpy as np
 import raycast
 from PIL import Image
@@ -47,6 +46,8 @@ def frame(name, time, width=160):
 
 def write_video(path, pictures, fps=30, sound=None):
     """Nearly lossless. `sound` is mono float32 at 16 kHz."""
+    import av  # GPU machines may lack it
+
     with av.open(str(path), "w") as file:
         stream = file.add_stream("h264", fps, {"crf": "8", "preset": "ultrafast"})
         codec = stream.codec_context
