@@ -103,6 +103,14 @@ def test_unequal_clips_are_fitted_over_their_shared_span(tmp_path, caplog):
     assert ball_psnr(scene, 7) > 20  # only one camera has this frame
 
 
+def test_frames_that_every_camera_dropped_keep_their_time(tmp_path):
+    moving.write(tmp_path, 16, 96, names=("cam1", "cam3"))
+    for path in tmp_path.glob("cam?/[5-9].png"):
+        path.unlink()
+    scene = fewsplat.fit(tmp_path, mono="none", steps=200)
+    assert scene.frames == 16 and ball_psnr(scene, 12) > 19
+
+
 def test_what_lies_still_for_most_of_the_clip_leaves_no_ghost(tmp_path):
     scene = fewsplat.fit(
         moving.write(tmp_path, times=dict.fromkeys(moving.ANGLES, [0] * 11 + [4, 8, 12, 16, 20])), **OPTIONS

@@ -14,6 +14,7 @@ from fewsplat.capture.folder import listed, meant_by, require_distinct_stems
 from fewsplat.capture.masks import find_masks, with_mask
 from fewsplat.capture.photo import Capture, Photo
 from fewsplat.capture.place import place
+from fewsplat.capture.rig import clock
 from fewsplat.capture.rig.calibration import find_calibration
 from fewsplat.capture.rig.feeds import Feed, find_feeds, frame_times
 from fewsplat.capture.settings import CaptureSettings
@@ -65,7 +66,7 @@ class Frame:
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """Instants are the frames of the fastest camera, counted from when the earliest began.
+    """Instants come evenly at the fastest camera's rate, and are counted from when the earliest began.
 
     Only the first `clocked` cameras set that clock, so that others can be added without moving it.
     """
@@ -81,20 +82,13 @@ class Recording:
     @cached_property
     def period(self) -> float:
         """Seconds between instants."""
-        return min(_period(track.times) for track in self.tracks[: self.clocked])
+        return clock.period([track.times for track in self.tracks[: self.clocked]])
 
     @cached_property
     def times(self) -> list[Array]:
         """Each camera's frames, in instants."""
-        setters = [track.times for track in self.tracks[: self.clocked]]
-        ticks = min((t for t in setters if _period(t) < 1.02 * self.period), key=lambda t: t[0])
-        before = round((ticks[0] - min(t[0] for t in setters)) / self.period)
-        return [
-            before
-            + np.interp(track.times, ticks, np.arange(len(ticks)))
-            + (track.times - track.times.clip(ticks[0], ticks[-1])) / self.period
-            for track in self.tracks
-        ]
+        times = [track.times for track in self.tracks]
+        return clock.in_instants(times, times[: self.clocked])
 
     @cached_property
     def indices(self) -> Array:
@@ -123,12 +117,6 @@ class Recording:
                 for camera, index in enumerate(column)
                 if index >= 0
             ]
-
-
-def _period(times: Array) -> float:
-    """The mean gap, dropped frames aside. Stamps in whole milliseconds would bias a median."""
-    gaps = np.diff(times)
-    return max(float(gaps[gaps <= 1.4 * np.median(gaps)].mean()), 1e-6)
 
 
 def load_recording(root: Path, settings: CaptureSettings) -> Recording:

@@ -46,6 +46,9 @@ class Cuts:
         second = sorted(np.median(np.diff(times)) for times in recording.times)[1]
         gap = max(self.gap or round(KEYFRAME_SECONDS / recording.period), round(second), 1)
         slots = np.array_split(recording.span, -(-len(recording.span) // gap))
+        # A slot in which dropped frames leave no two cameras joins the one before it.
+        starts = [slot[0] - recording.span.start for slot in slots[1:] if self._seen[slot].max() > 1]
+        slots = np.split(np.array(recording.span), starts)
         last = len(slots) - 1
         ends = np.linspace(0, last, max(1, -(-last // KEYFRAMES)) + 1).round().astype(int)
         return [slots[first : stop + 1] for first, stop in pairwise(ends)]
