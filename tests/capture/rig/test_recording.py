@@ -70,6 +70,28 @@ def test_sound_gives_the_delay_only_if_it_is_the_same_sound(tmp_path, related, e
     assert starts(synchronised(load(tmp_path))) == [0, expected]
 
 
+@pytest.mark.parametrize(
+    ("own", "heard", "late", "expected"),
+    [
+        ("start", None, 0.25, []),
+        ("both", None, 0.25, []),
+        (None, "hum", 0.25, []),
+        ("both", "room", 0.25, [0, 0.25]),
+        ("both", "room", 0, [0, 0]),
+        (None, "clap", 1.5, [0, 1.5]),
+    ],
+)
+def test_only_what_both_cameras_heard_gives_a_delay(monkeypatch, own, heard, late, expected):
+    rng, time = np.random.default_rng(0), np.arange(48000) / 8000
+    noise, beep = rng.normal(0, 1, len(time)), 0.3 * np.sin(2 * np.pi * 2700 * time[:32000]) * (time[:32000] < 0.12)
+    clap = 0.3 * noise * (np.abs(time - 1.8) < 0.02)  # within the late camera's first second
+    shared = {None: 0 * time, "hum": 0.05 * np.sin(2 * np.pi * 50 * time), "room": 0.002 * noise, "clap": clap}[heard]
+    beeps = {None: 0, "start": beep, "both": beep + beep[::-1]}[own]
+    sounds = [shared[round(start * 8000) :][:32000] + beeps + rng.normal(0, 0.002, 32000) for start in (0, late)]
+    monkeypatch.setattr(sync, "_sound", lambda sound: sound)
+    assert sync._by_sound(sounds) == expected
+
+
 @pytest.mark.parametrize("fault", ["unknown codec", "damaged"])
 def test_sound_that_does_not_decode_leaves_the_delay_to_motion(tmp_path, fault):
     moving.write(tmp_path, 2, 96, video=True, names=PAIR)

@@ -19,6 +19,7 @@ from fewsplat.runtime.progress import track as tracked
 
 _RATE, _HEARD = 8000, 60  # samples a second, and seconds of sound compared
 _CLEAR = 2.0  # how many times higher than any other the sounds' best match must be
+_END = 1.0  # seconds at each end of a clip that may hold its camera's own beep or click
 _WATCHED, _SIDE = 450, 160  # instants compared, and the long side of their pictures
 _RUN = 30  # frames decoded between two saves
 _LEADERS = 6
@@ -37,20 +38,36 @@ def synchronised(recording: Recording) -> Recording:
 
 def _by_sound(tracks: Sequence[Track]) -> list[float]:
     """Delays in seconds, or none unless every camera clearly heard what the first did."""
-    delays, spectra, count = [], [], 2 * _RATE * _HEARD
-    for sound in kept(partial(map, _sound), tracks):
-        if not sound.any():
+    sounds = kept(partial(map, _sound), tracks)
+    first, delays = next(sounds), [0.0]
+    for sound in sounds:
+        if not (first.any() and sound.any()) or (delay := _delay(first, sound)) is None:
             return []
-        spectra.append(np.fft.rfft(sound, count))
-        # Comparing phases alone takes out the microphones' and the room's colouring.
-        cross = spectra[0] * spectra[-1].conj()
-        match = np.abs(np.fft.fftshift(np.fft.irfft(cross / (np.abs(cross) + 1e-3 * np.abs(cross).mean()))))
-        best = int(match.argmax())
-        if match[best] < _CLEAR * match[np.abs(np.arange(count) - best) > _RATE / 20].max():
-            return []
-        delays.append((best - count // 2) / _RATE)
+        delays.append(delay)
     # Sound takes 3 ms a metre, so so small a delay says where a camera stood, not when it began.
     return [delay * (abs(delay) > 0.012) for delay in delays]
+
+
+def _delay(first: Array, second: Array) -> float | None:
+    """The seconds by which `second` began later, if that is clear.
+
+    Like cameras begin and end with like noises whenever they do, so each sound is set against only the other's middle.
+    They must therefore overlap by more than an end.
+    """
+    count, end = 2 * _RATE * _HEARD, min(_END * _RATE, len(first) / 4, len(second) / 4)
+
+    def spectra(sound: Array) -> Array:
+        """Of the whole, and of the middle. That fades in and out, as a cut would itself be a click."""
+        fade = np.sin(np.pi / 2 * (4 * np.arange(len(sound)) / end - 3).clip(0, 1)) ** 2
+        return np.fft.rfft([sound, sound * fade * fade[::-1]], count)
+
+    cross = spectra(first) * spectra(second)[::-1].conj()
+    # Comparing phases alone takes out the microphones' and the room's colouring.
+    phases = (cross / (np.abs(cross) + 1e-3 * np.abs(cross).mean() + 1e-20)).sum(axis=0)
+    match = np.abs(np.fft.fftshift(np.fft.irfft(phases)))
+    best = int(match.argmax())
+    clear = match[best] > _CLEAR * match[np.abs(np.arange(count) - best) > _RATE / 20].max()
+    return (best - count // 2) / _RATE if clear else None
 
 
 def _sound(track: Track) -> Array:
