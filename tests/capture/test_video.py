@@ -15,7 +15,7 @@ from fewsplat.capture.load import list_views
 from fewsplat.capture.photo import Photo
 
 
-def write_clip(path, pictures, milliseconds=None, rotation=0, transfer=1, **options):
+def write_clip(path, pictures, milliseconds=None, rotation=0, transfer=1, mirrored=False, **options):
     """Lossless H.264 with BT.709 colours, or with BT.2020 in 10 bits for an HDR `transfer`."""
     red, blue = (0.2126, 0.0722) if transfer == 1 else (0.2627, 0.0593)
     with av.open(path, "w", container_options=options) as container:
@@ -25,7 +25,7 @@ def write_clip(path, pictures, milliseconds=None, rotation=0, transfer=1, **opti
         codec.pix_fmt = "yuv444p" if transfer == 1 else "yuv444p10le"
         codec.time_base, codec.color_trc, codec.color_range = Fraction(1, 1000), transfer, 1
         codec.colorspace = codec.color_primaries = 1 if transfer == 1 else 9
-        stream.set_display_rotation(rotation)
+        stream.set_display_rotation(rotation, hflip=mirrored)
         for index, picture in enumerate(pictures):
             rgb = picture / 255
             y = rgb @ (red, 1 - red - blue, blue)
@@ -63,6 +63,13 @@ def test_a_phone_clip_comes_out_upright_with_no_invented_frames(tmp_path, views,
     small = load(tmp_path, size=100).photos[2]
     assert (small.camera.width, small.camera.height) == (100, 75)
     assert np.abs(detail(small).grey - views[2].pixels @ (0.299, 0.587, 0.114)).mean() < 1.5
+
+
+@pytest.mark.parametrize("rotation", [0, 90, 180, -90])
+def test_a_mirrored_clip_is_read_as_a_player_shows_it(tmp_path, views, load, rotation):
+    stored = np.rot90(views[0].pixels[:, ::-1], -rotation // 90)  # PyAV states a turn, and then a flip
+    (photo,) = load(write_clip(tmp_path / "a.mp4", [stored], rotation=rotation, mirrored=True)).photos
+    assert np.abs(photo.pixels.astype(float) - views[0].pixels).mean() < 1.5
 
 
 def test_chosen_frames_are_sharp_span_the_clip_and_skip_a_pause(tmp_path, load):

@@ -174,6 +174,19 @@ def _landmarks(path: Path, last: int) -> tuple[dict[int, int], list[float]]:
     return {stamp: index for index, stamp in enumerate(stamps)}, entries
 
 
+def _display(frame: Any) -> tuple[bool, int, int]:
+    """How a player turns and mirrors a frame: whether its axes swap, and then the steps down and across it."""
+    from av.sidedata.sidedata import SideDataContainer, Type
+
+    # `frame.side_data` would tie the frame into a cycle, which holds its pixels until the collector runs.
+    if (matrix := SideDataContainer(frame).get(Type.DISPLAYMATRIX)) is None:
+        return False, 1, 1
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()  # (x, y) is shown at (ax + cy, bx + dy)
+    swapped = abs(b) > abs(a)
+    down, across = (b, c) if swapped else (d, a)
+    return swapped, -1 if down < 0 else 1, -1 if across < 0 else 1
+
+
 def _photo(frame: Any, name: str, cap: int, pixel_aspect: float, detail: bool) -> Photo:
     from av.video.reformatter import Interpolation
 
@@ -183,18 +196,18 @@ def _photo(frame: Any, name: str, cap: int, pixel_aspect: float, detail: bool) -
     width, height = fitted((frame.width, frame.height), frame.width + frame.height if detail else 2 * cap)
     full = frame.to_ndarray(width=width, height=height, format="rgb48le" if is_hdr else "rgb24", interpolation=exact)
     size = round(frame.width * pixel_aspect), frame.height
-    quarter_turns = round(frame.rotation / 90)
+    swapped, down, across = _display(frame)
 
     def upright(values: Array, cap: int) -> Array:
         small = cv2.resize(values, fitted(size, cap), interpolation=cv2.INTER_AREA)
-        return np.ascontiguousarray(np.rot90(small, quarter_turns))
+        return np.ascontiguousarray((small.swapaxes(0, 1) if swapped else small)[::down, ::across])
 
     pixels, grey = (upright(full, cap), upright(cv2.cvtColor(full, cv2.COLOR_RGB2GRAY), DETAIL_SIZE if detail else cap))
     if is_hdr:
         pixels = hdr.tone_map(pixels.astype(np.float32) / 65535, frame.color_trc)
         greys = np.linspace(0, 1, 4096, dtype=np.float32)[:, None].repeat(3, axis=1)
         grey = hdr.tone_map(greys, frame.color_trc)[:, 1][grey >> 4]
-    shown = size[::-1] if quarter_turns % 2 else size
+    shown = size[::-1] if swapped else size
     camera = guessed_camera(shown).resized(pixels.shape[1], pixels.shape[0])
     return Photo(
         name, pixels, camera, source=Source(shown, grey=grey if detail else None), device=("video", *sorted(size))
