@@ -8,7 +8,7 @@ import numpy as np
 
 from fewsplat.capture.photo import Capture
 from fewsplat.capture.rig.feeds import find_feeds
-from fewsplat.capture.rig.recording import Recording, Track, load_recording
+from fewsplat.capture.rig.recording import Recording, Track, chosen, load_recording
 from fewsplat.capture.rig.sync import synchronised
 from fewsplat.capture.settings import CaptureSettings
 from fewsplat.evaluate.align import align
@@ -27,7 +27,8 @@ def trial_recording(
     scene: Scene, source: Path, views: Sequence[str], masks: Path | None, align_poses: bool
 ) -> tuple[Recording, list[int], dict[str, float]]:
     """The cameras, in the scene's world and on its clock; which to score; and facts about their poses."""
-    available = [feed.stem for feed in find_feeds(source)]
+    feeds = find_feeds(source)
+    available = [feed.stem for feed in feeds]
     views = views or [stem for stem in available if stem not in scene.cameras]
     if not views:
         raise InputError(
@@ -35,7 +36,7 @@ def trial_recording(
         )
     size = max((max(c.width, c.height) for c in scene.cameras.values()), default=CaptureSettings.size)
     trained = [stem for stem in scene.cameras if stem in available]
-    scored = [t.feed.stem for t in load_recording(source, CaptureSettings(tuple(views), size)).tracks]
+    scored = [feed.stem for feed in chosen(feeds, views, source)]
     recording = load_recording(source, CaptureSettings((*trained, *scored), size, masks=masks))
     firsts = {track.feed.stem: track.first for track in recording.tracks}
     trials, facts = placed(

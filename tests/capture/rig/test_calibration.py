@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from fewsplat.capture.rig.calibration import read_toml
 from fewsplat.capture.rig.recording import load_recording
 from fewsplat.capture.settings import CaptureSettings
+from fewsplat.runtime.errors import InputError
 
 NAMES = "cam0", "cam1", "cam3"
 CAMERAS = [moving.still(name).camera for name in NAMES]
@@ -71,6 +72,15 @@ def test_the_format_gives_the_cameras(tmp_path, write):
         assert found.cam_from_world == pytest.approx(true.cam_from_world, abs=1e-6)
         centre = (80, 60) if write is n3dv else (true.cx, true.cy)
         assert (found.fx, found.fy, found.cx, found.cy) == pytest.approx((true.fx, true.fy, *centre))
+
+
+def test_a_toml_in_utf16_is_refused(tmp_path):
+    shutil.rmtree(moving.write(tmp_path, 2, names=NAMES) / "sparse")
+    anipose(tmp_path)
+    path = tmp_path / "Calib.toml"
+    path.write_text(path.read_text("utf-8-sig"), "utf-16")
+    with pytest.raises(InputError, match=r"Calib\.toml cannot be used: it is not UTF-8"):
+        load_recording(tmp_path, CaptureSettings())
 
 
 def test_every_frame_is_undistorted_as_opencv_would(tmp_path):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import raycast
 import raycast_motion as moving
+from PIL import Image
 
 from fewsplat.capture.rig import sync
 from fewsplat.capture.rig.feeds import find_feeds
@@ -115,6 +116,15 @@ def test_a_still_scene_in_subfolders_is_no_recording(tmp_path):
         for i, v in enumerate(views)
     ]
     assert not find_feeds(raycast.write(tmp_path, named))
+
+
+def test_masks_beside_the_clips_are_used_with_a_warning(tmp_path, caplog):
+    (moving.write(tmp_path, 2, video=True, names=PAIR) / "masks").mkdir()
+    mask = np.tile(np.arange(160) >= 60, (120, 1))
+    for name in PAIR:
+        Image.fromarray(mask).save(tmp_path / f"masks/{name}.png")
+    assert all(np.array_equal(next(track.read([1])).mask, mask) for track in load(tmp_path).tracks)
+    assert caplog.text.count("Using the masks") == 1
 
 
 def test_a_broken_video_is_named(tmp_path):

@@ -27,7 +27,7 @@ def find_calibration(root: Path, feeds: Sequence[Feed]) -> tuple[Path, dict[str,
     """The calibration file, and the cameras of those feeds that it has, by the feeds' names."""
     names = [feed.name for feed in feeds]
     tomls = files(root, (".toml",)) + files(child(root, "calibration"), (".toml",))
-    tomls = [path for path in tomls if b"matrix" in path.read_bytes() and b"translation" in path.read_bytes()]
+    tomls = list(filter(_has_cameras, tomls))
     readers: list[tuple[Path | None, Callable[[Path], list[Given]]]] = [
         (find_model(root), read_model),
         (child(root, "poses_bounds.npy"), lambda path: read_poses_bounds(path, names)),
@@ -40,6 +40,11 @@ def find_calibration(root: Path, feeds: Sequence[Feed]) -> tuple[Path, dict[str,
     for path, read in found + [(path, read_toml) for path in tomls]:
         return path, _paired(names, read(path))
     return None
+
+
+def _has_cameras(toml: Path) -> bool:
+    content = toml.read_bytes().replace(b"\0", b"")  # so that one in UTF-16 is refused, and not passed over
+    return b"matrix" in content and b"translation" in content
 
 
 def _paired(names: Sequence[str], givens: Sequence[Given]) -> dict[str, Given]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from fewsplat.capture.calibrate import flipped, with_camera
 from fewsplat.capture.decode import MIN_SIDE
-from fewsplat.capture.folder import listed, meant_by, require_distinct_stems
+from fewsplat.capture.folder import child, listed, meant_by, require_distinct_stems
 from fewsplat.capture.masks import find_masks, with_mask
 from fewsplat.capture.photo import Capture, Photo
 from fewsplat.capture.place import place
@@ -119,14 +119,20 @@ class Recording:
             ]
 
 
+def chosen(feeds: Sequence[Feed], views: Sequence[str], root: Path) -> list[Feed]:
+    """Those that `views` name, in that order, or else all."""
+    by_name = {feed.name: feed for feed in feeds}
+    names = [name for view in views for name in meant_by(view, by_name, root)] or by_name
+    return [by_name[name] for name in dict.fromkeys(names)]
+
+
 def load_recording(root: Path, settings: CaptureSettings) -> Recording:
     """The chosen cameras, in the order that they are named in, each by its own clock."""
     if settings.size < MIN_SIDE:
         raise InputError(f"--size {settings.size} is too small; give at least {MIN_SIDE}")
     every = find_feeds(root)
-    by_name = {feed.name: feed for feed in every}
-    names = [name for view in settings.views for name in meant_by(view, by_name, root)] or list(by_name)
-    feeds = [by_name[name] for name in dict.fromkeys(names)]
+    names = [feed.name for feed in every]
+    feeds = chosen(every, settings.views, root)
     require_distinct_stems((feed.name for feed in feeds), root)
     if len(feeds) > MAX_CAMERAS:
         raise InputError(f"{root} has {len(feeds)} cameras and the limit is {MAX_CAMERAS}; choose with --views")
@@ -134,16 +140,17 @@ def load_recording(root: Path, settings: CaptureSettings) -> Recording:
     if where and not all(feed.name in cameras for feed in feeds):
         stated = listed((given.name for given in cameras.values()), 12)
         raise InputError(
-            f"{where} has the cameras {stated}, but {root} holds {listed(by_name, 12)}; give the "
+            f"{where} has the cameras {stated}, but {root} holds {listed(names, 12)}; give the "
             "calibration of these, choose some with --views, or pass --unposed"
         )
-    if where and not settings.views and (absent := [name for name in cameras if name not in by_name]):
+    if where and not settings.views and (absent := [name for name in cameras if name not in names]):
         log.warning("Left out %s: named in %s, but not found", listed(absent), where)
     times = frame_times(feeds)
     for feed, stamps in zip(feeds, times, strict=True):
         if len(stamps) > MAX_FRAMES:
             raise InputError(f"{feed.path} has {len(stamps)} frames and the limit is {MAX_FRAMES}; trim it")
-    masks = find_masks(names, Path(settings.masks), asked_for=True) if settings.masks else {}
+    folder, asked = Path(settings.masks or child(root, "masks")), bool(settings.masks)
+    masks = find_masks([feed.name for feed in feeds], folder, asked) if asked or folder.is_dir() else {}
     firsts = [with_mask(next(feed.read([0], settings.size)), masks.get(feed.name)) for feed in feeds]
     firsts = place(firsts, cameras, where) if where else firsts
     tracks = (Track(*parts, settings.size) for parts in zip(feeds, firsts, times, strict=True))
