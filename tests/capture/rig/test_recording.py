@@ -36,6 +36,18 @@ def test_unpadded_frame_numbers_are_in_order_among_clutter(tmp_path):
         assert np.array_equal(frames[0].photo.pixels, moving.frame("cam0", time).pixels)
 
 
+def test_stray_pictures_among_frames_are_left_out_with_one_warning(tmp_path, caplog):
+    moving.write(tmp_path, 8, 64, names=PAIR)
+    for stray in "cam0/3.jpg", "cam1/3 copy.png", "cam1/preview.png":
+        shutil.copy(tmp_path / "cam1/3.png", tmp_path / stray)
+    recording = load(tmp_path)
+    assert recording.indices.tolist() == [list(range(8))] * 2
+    assert [path.stem for path in recording.tracks[1].feed.pictures] == list("12345678")
+    assert caplog.messages == [
+        "Left out cam0/3.jpg, cam1/3 copy.png, cam1/preview.png: not named like the other frames"
+    ]
+
+
 def test_a_missing_frame_does_not_shift_the_later_ones(tmp_path):
     (moving.write(tmp_path, 6, names=PAIR) / "cam1/3.png").unlink()
     assert load(tmp_path).indices.tolist() == [[0, 1, 2, 3, 4, 5], [0, 1, -1, 2, 3, 4]]

@@ -1,7 +1,7 @@
 """One camera's frames, and which inputs hold several cameras."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ import numpy as np
 from fewsplat.capture import video
 from fewsplat.capture.colmap_files import find_model, read_model
 from fewsplat.capture.decode import read_photo
-from fewsplat.capture.folder import VIDEO_SUFFIXES, child, files, natural, photo_folder, subfolders
+from fewsplat.capture.folder import VIDEO_SUFFIXES, child, files, folded, natural, photo_folder, subfolders
 from fewsplat.capture.photo import Photo, stem
 from fewsplat.geometry.arrays import Array
 from fewsplat.runtime.errors import InputError
@@ -27,6 +27,7 @@ class Feed:
     name: str  # of the video or the folder
     path: Path
     pictures: tuple[Path, ...] = ()  # in order of time; none for a video
+    strays: tuple[Path, ...] = ()  # pictures among them that are no frames
 
     @property
     def stem(self) -> str:
@@ -94,7 +95,7 @@ def _technicolor(root: Path) -> list[Feed]:
 
 def _folders(root: Path) -> list[Feed]:
     folder = photo_folder(root)
-    feeds = [Feed(path.name, path, tuple(found)) for path in subfolders(folder) if (found := files(path))]
+    feeds = [_frames(path, found) for path in subfolders(folder) if (found := files(path))]
     if len(feeds) < 2 or len(files(folder)) > 1 or child(root, "transforms.json").exists():
         return []
     if model := find_model(root):
@@ -108,6 +109,20 @@ def _folders(root: Path) -> list[Feed]:
     feeds = [feed for feed in feeds if len(feed.pictures) > 1]
     calibrated = files(root, (".yml", ".toml"))
     return feeds if len(feeds) > 1 and (calibrated or _overlap(feeds)) else []
+
+
+def _frames(folder: Path, pictures: Sequence[Path]) -> Feed:
+    """Without the few pictures that are named unlike the rest, or that repeat a frame in another format."""
+    usual, suffix = Counter((_pattern(path.stem), path.suffix) for path in pictures).most_common(1)[0][0]
+    stems = {path.stem for path in pictures if path.suffix == suffix}
+    odd = {p for p in pictures if _pattern(p.stem) != usual or (p.suffix != suffix and p.stem in stems)}
+    odd = odd if 4 * len(odd) <= len(pictures) else set()
+    return Feed(folder.name, folder, tuple(p for p in pictures if p not in odd), tuple(sorted(odd)))
+
+
+def _pattern(name: str) -> str:
+    """Equal for names that differ only in their numbers."""
+    return re.sub(r"\d+", "0", folded(name))
 
 
 def _overlap(feeds: Sequence[Feed]) -> bool:

@@ -145,6 +145,8 @@ def load_recording(root: Path, settings: CaptureSettings) -> Recording:
         )
     if where and not settings.views and (absent := [name for name in cameras if name not in names]):
         log.warning("Left out %s: named in %s, but not found", listed(absent), where)
+    if strays := [path.relative_to(root) for feed in feeds for path in feed.strays]:
+        log.warning("Left out %s: not named like the other frames", listed(strays))
     times = frame_times(feeds)
     for feed, stamps in zip(feeds, times, strict=True):
         if len(stamps) > MAX_FRAMES:
