@@ -35,7 +35,8 @@ def open_recording(source: Path, options: DepthOptions) -> Recording:
 def settled(recording: Recording, options: DepthOptions) -> Recording:
     """The cameras that can be used, posed and on one clock."""
     if recording.posed:
-        early = [t.sample([min(10, len(t.times) // 2)])[0] for t in recording.tracks]  # the first may be black
+        # The first pictures may be fading in.
+        early = [t.sample([t.lead + min(10, (len(t.times) - t.lead) // 2)])[0] for t in recording.tracks]
         check_cameras(Capture(tuple(early), posed=True))
         usable = {photo.name for photo in fit_for_matching(early)}
         recording = synchronised(

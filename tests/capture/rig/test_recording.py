@@ -14,6 +14,8 @@ from fewsplat.capture.rig.feeds import find_feeds
 from fewsplat.capture.rig.recording import load_recording
 from fewsplat.capture.rig.sync import synchronised
 from fewsplat.capture.settings import CaptureSettings
+from fewsplat.pipeline.options import DepthOptions
+from fewsplat.pipeline.recording import settled
 from fewsplat.runtime.errors import InputError
 
 PAIR = "cam0", "cam1"
@@ -63,6 +65,15 @@ def test_unequal_clips_are_paired_by_time(tmp_path):
 def test_motion_shows_which_camera_started_late(tmp_path, late):
     recording = synchronised(load(moving.write(tmp_path, 24, 96, times={late: range(3, 24)})))
     assert starts(recording) == [3 * (name == late) for name in moving.ANGLES]
+
+
+def test_a_black_lead_in_keeps_its_time_and_its_camera(tmp_path, caplog):
+    moving.write(tmp_path, 24, 96, names=PAIR)
+    for number in range(1, 13):
+        Image.new("RGB", (96, 72)).save(tmp_path / f"cam1/{number}.png")
+    recording = settled(load(tmp_path), DepthOptions())
+    assert recording.indices.tolist() == [list(range(24)), [-1] * 12 + list(range(12, 24))]
+    assert "black frames at the start: 12 of cam1" in caplog.text
 
 
 def test_cameras_past_the_leaders_are_compared_with_those_alone(tmp_path, monkeypatch):

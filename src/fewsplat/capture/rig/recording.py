@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 
 MAX_FRAMES = 3600
 MAX_CAMERAS = 64
+_BLACK = 16  # the level that no pixel of a black frame reaches
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +36,10 @@ class Track:
     """One camera of a recording."""
 
     feed: Feed
-    first: Photo  # its first frame: the camera, lens and mask file that every frame has
+    first: Photo  # its first picture: the camera, lens and mask file that every frame has
     times: Array  # each frame's, in seconds
     size: int
+    lead: int = 0  # black frames before that picture. They keep their time, but belong to no instant
 
     def read(self, indices: Sequence[int]) -> Iterator[Photo]:
         """The frames at ascending `indices`, undistorted."""
@@ -95,9 +98,9 @@ class Recording:
         """(cameras, instants): the frame nearest each instant, or -1 where a camera has none."""
         end = max(round(times[-1]) for times in self.times[: self.clocked]) + 1
         indices = np.full((len(self.tracks), end), -1)
-        for row, times in zip(indices, self.times, strict=True):
+        for row, times, track in zip(indices, self.times, self.tracks, strict=True):
             order = np.argsort(-np.abs(times - np.rint(times)))  # the nearest is written last
-            order = order[(times[order] > -0.5) & (times[order] < end - 0.5)]
+            order = order[(order >= track.lead) & (times[order] > -0.5) & (times[order] < end - 0.5)]
             row[np.rint(times[order]).astype(int)] = order
         return indices
 
@@ -153,7 +156,16 @@ def load_recording(root: Path, settings: CaptureSettings) -> Recording:
             raise InputError(f"{feed.path} has {len(stamps)} frames and the limit is {MAX_FRAMES}; trim it")
     folder, asked = Path(settings.masks or child(root, "masks")), bool(settings.masks)
     masks = find_masks([feed.name for feed in feeds], folder, asked) if asked or folder.is_dir() else {}
-    firsts = [with_mask(next(feed.read([0], settings.size)), masks.get(feed.name)) for feed in feeds]
+    leads, pictures = zip(*(_opening(f, len(t), settings.size) for f, t in zip(feeds, times, strict=True)), strict=True)
+    if black := [f"{lead} of {feed.name}" for feed, lead in zip(feeds, leads, strict=True) if lead]:
+        log.warning("Left out black frames at the start: %s", listed(black))
+    firsts = [with_mask(picture, masks.get(picture.name)) for picture in pictures]
     firsts = place(firsts, cameras, where) if where else firsts
-    tracks = (Track(*parts, settings.size) for parts in zip(feeds, firsts, times, strict=True))
+    tracks = map(Track, feeds, firsts, times, repeat(settings.size), leads)
     return Recording(tuple(tracks), posed=where is not None)
+
+
+def _opening(feed: Feed, count: int, size: int) -> tuple[int, Photo]:
+    """The first frame that is not black and its index, or frame 0 if that would leave no clip."""
+    lit = ((i, photo) for i, photo in enumerate(feed.read(range(count - 1), size)) if photo.pixels.max() >= _BLACK)
+    return next(lit, None) or (0, next(feed.read([0], size)))

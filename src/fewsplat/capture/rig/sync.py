@@ -137,7 +137,7 @@ def _changes(track: Track, period: float) -> Array:
     greys = chain.from_iterable(kept(decoded, [watched[first : first + _RUN] for first in watched[::_RUN]]))
     changes = np.array([cv2.absdiff(*pair).clip(_NOISE, 6 * _NOISE) - _NOISE for pair in pairwise(greys)])
     during = np.searchsorted(times, np.arange(round(times[-1]) if len(times) else 0) + 0.5) - 1
-    return changes[during.clip(0, len(changes) - 1)] * (during >= 0)[:, None, None].astype(np.uint8)
+    return changes[during.clip(0, len(changes) - 1)] * (during >= track.lead)[:, None, None].astype(np.uint8)
 
 
 def _crossings(changes: Array, camera: Camera, a: Camera, b: Camera) -> Array:
