@@ -47,6 +47,18 @@ def pan(offsets):
     return [wide[40:160, x : x + 160] for x in offsets]
 
 
+def write_groups(path, codec, options, count):
+    """A small clip with a keyframe every 12 frames."""
+    with av.open(path, "w") as container:
+        stream = container.add_stream(codec, rate=25, width=64, height=48, options={"g": "12"} | options)
+        for picture in pan(range(count)):
+            container.mux(
+                stream.encode(av.VideoFrame.from_ndarray(picture[:48, :64].copy()).reformat(format="yuv420p"))
+            )
+        container.mux(stream.encode())
+    return path
+
+
 def indices(capture):
     return np.array([int(photo.stem.removeprefix("frame_")) for photo in capture.photos])
 
@@ -182,13 +194,7 @@ def test_other_containers_with_subsampled_colour_keep_their_brightness(tmp_path,
     ],
 )
 def test_far_frames_are_the_same_as_when_every_frame_is_decoded(tmp_path, name, codec, options):
-    with av.open(tmp_path / name, "w") as container:
-        stream = container.add_stream(codec, rate=25, width=64, height=48, options={"g": "12"} | options)
-        for picture in pan(range(130)):
-            container.mux(
-                stream.encode(av.VideoFrame.from_ndarray(picture[:48, :64].copy()).reformat(format="yuv420p"))
-            )
-        container.mux(stream.encode())
+    write_groups(tmp_path / name, codec, options, 130)
 
     def read(indices):
         return [p.pixels for p in video.read_frames(tmp_path / name, list(map(video.frame_name, indices)), 64, False)]
@@ -203,3 +209,23 @@ def test_a_title_that_is_not_utf8_is_ignored(tmp_path):
     assert b"VideoHandler" in path.read_bytes()
     path.write_bytes(path.read_bytes().replace(b"VideoHandler", "Vidéo d'été!".encode("latin-1")))
     assert len(video.frame_times(path)) == 3
+
+
+@pytest.mark.parametrize(
+    ("codec", "options"),
+    [
+        ("libx264", {"x264-params": "scenecut=0:bframes=0"}),
+        ("libx264", {"x264-params": "open-gop=1:scenecut=0:b-adapt=0"}),
+        ("libx265", {"x265-params": "log-level=none:pools=none:scenecut=0"}),
+        ("mpeg2video", {"bf": "2"}),
+    ],
+)
+def test_a_clip_that_begins_between_keyframes_has_the_frames_that_decode(tmp_path, codec, options):
+    path = write_groups(tmp_path / "a.mts", codec, options, 40)
+    times, last = video.frame_times(path), next(video.read_frames(path, ["frame_39"], 64))
+    with av.open(path) as container:
+        cut = [packet.pos for packet in container.demux(video=0)][5]
+    path.write_bytes(path.read_bytes()[cut:])
+    left = video.frame_times(path)
+    assert 20 < len(left) < 35 and left == pytest.approx(times[-len(left) :])
+    assert np.array_equal(next(video.read_frames(path, [f"frame_{len(left) - 1}"], 64)).pixels, last.pixels)

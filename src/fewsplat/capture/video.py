@@ -106,7 +106,7 @@ def _damaged(path: Path, cause: object) -> InputError:
 
 
 def frame_times(path: Path) -> Array:
-    """Each frame's time in seconds, found without decoding, so that a long or cut clip is refused at once."""
+    """Each frame's time in seconds, found by decoding only one, so that a long or cut clip is refused at once."""
     with opened(path) as stream:
         stamps, end, container = [], 0.0, stream.container
         for packet in container.demux():
@@ -123,7 +123,13 @@ def frame_times(path: Path) -> Array:
             raise _damaged(path, f"it ends after {end:.1f} of {stated:.1f} s")
         if None in stamps:
             return np.arange(len(stamps)) / float(stream.average_rate or 30)
-        return np.sort(stamps) * float(stream.time_base)
+        times = np.sort(stamps) * float(stream.time_base)
+    return times[times > start(path) - 1e-6]
+
+
+def start(path: Path) -> float:
+    """The time of the first frame that decodes. A clip that was cut between keyframes has packets before it."""
+    return float(next(_frames(path, [0]))[1].time or 0)
 
 
 def _frames(path: Path, indices: Sequence[int], skipping: bool = True) -> Iterator[tuple[int, Any]]:

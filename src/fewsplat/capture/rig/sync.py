@@ -82,7 +82,7 @@ def _sound(track: Track) -> Array:
         known = [sound for sound in container.streams.audio if sound.codec_context]
         for frame in container.decode(known[0]) if known else ():
             if lead is None:
-                lead = round(((frame.time or 0) - float((stream.start_time or 0) * stream.time_base)) * _RATE)
+                lead = round(((frame.time or 0) - video.start(track.feed.path)) * _RATE)
             parts += [part.to_ndarray()[0] for part in resampler.resample(frame)]
             if (frame.time or 0) > _HEARD:
                 break
