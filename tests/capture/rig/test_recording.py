@@ -132,6 +132,47 @@ def test_sound_that_does_not_decode_leaves_the_delay_to_motion(tmp_path, fault):
     assert starts(synchronised(load(tmp_path))) == [0, 3]
 
 
+@pytest.mark.parametrize("layout", ["filed videos", "nested frames", "thumbnails", "mixed", "extracted"])
+def test_every_layout_gives_the_same_cameras(tmp_path, layout):
+    frames = moving.write(tmp_path / "frames", 3, 64, names=PAIR)
+    root = moving.write(tmp_path / "in", 3, 64, video=True, names=PAIR)
+    for name in PAIR:
+        clip, picture = root / f"{name}.mp4", frames / name / "1.png"
+        if layout == "filed videos":
+            (root / name).mkdir()
+            clip.rename(root / name / "GX010001.MP4")
+        elif layout == "thumbnails":
+            shutil.copy(picture, root / f"{name}.png"), shutil.copy(picture, root / "setup.png")
+        elif layout == "extracted":
+            (
+                shutil.copytree(frames / name, root / name / "images"),
+                shutil.copytree(frames / name, root / f"shots{name}"),
+            )
+        elif layout == "nested frames" or name == "cam0":
+            shutil.copytree(frames / name, root / name / ("" if layout == "mixed" else "images"))
+            clip.unlink()
+    recording = load(root)
+    assert recording.posed and tuple(track.feed.stem for track in recording.tracks) == PAIR
+    for name, frame in zip(PAIR, next(recording.instants([2])), strict=True):
+        assert np.abs(frame.photo.pixels.astype(float) - moving.frame(name, 2, 64).pixels).mean() < 3
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "IMG_1.HEIC IMG_1.MOV IMG_2.HEIC IMG_2.MOV IMG_3.HEIC",
+        "a/images/1.png a/images/2.png a/transforms.json b/images/1.png b/images/2.png b/transforms.json",
+        "images/1.png images/2.png images/3.png take1/a.mp4 take2/a.mp4",
+        "clip.mp4 frames/1.png frames/2.png",
+    ],
+)
+def test_live_photos_and_folders_of_scenes_are_no_recording(tmp_path, names):
+    for name in names.split():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    assert not find_feeds(tmp_path)
+
+
 def test_a_still_scene_in_subfolders_is_no_recording(tmp_path):
     views = raycast.views()
     named = [

@@ -55,7 +55,7 @@ class Feed:
 def find_feeds(root: Path) -> list[Feed]:
     """The cameras of a recording, in natural order; none if `root` is some other input."""
     with suppress(OSError):
-        feeds = _videos(root) or _technicolor(root) or _folders(root)
+        feeds = _completed(_videos(root) or _technicolor(root) or _folders(root) or _filed_videos(root), root)
         return feeds if len(feeds) > 1 else []
     return []
 
@@ -79,9 +79,32 @@ def frame_times(feeds: Sequence[Feed]) -> list[Array]:
 
 def _videos(root: Path) -> list[Feed]:
     paths = files(root, VIDEO_SUFFIXES) or files(child(root, "videos"), VIDEO_SUFFIXES)
-    # Photos beside videos come first, unless they are too few to be the subject, as thumbnails are.
-    photos = len(files(photo_folder(root)))
-    return [Feed(path.name, path) for path in paths] if photos <= len(paths) else []
+    # Photos beside videos come first, unless they are too few to be the subject.
+    return [Feed(path.name, path) for path in paths] if _photos_beside(paths, root) <= len(paths) else []
+
+
+def _filed_videos(root: Path) -> list[Feed]:
+    """A folder for each camera, with one video in it."""
+    folders = [*_camera_folders(root), *_camera_folders(child(root, "videos"))]
+    clips = ((folder, files(folder, VIDEO_SUFFIXES)) for folder in folders)
+    feeds = [Feed(f.name, paths[0]) for f, paths in clips if len(paths) == 1 and _photos_beside(paths, f) <= 1]
+    return feeds if photo_folder(root) == root and _photos_beside([], root) <= len(feeds) else []
+
+
+def _photos_beside(videos: Sequence[Path], root: Path) -> int:
+    """Thumbnails aside. A photo with the name of a MOV counts, as that is how a Live Photo is saved."""
+    thumbnails = {path.stem for path in videos if path.suffix.lower() != ".mov"}
+    return sum(path.stem not in thumbnails for path in files(photo_folder(root)))
+
+
+def _completed(feeds: list[Feed], root: Path) -> list[Feed]:
+    """With the cameras that are saved in another form. Only their names tell them from other folders."""
+    if not feeds:
+        return []
+    stems, patterns = {feed.stem for feed in feeds}, {_pattern(feed.stem) for feed in feeds}
+    others = [*_filed_videos(root), *(feed for feed in _frame_folders(root) if len(feed.pictures) > 1)]
+    more = [feed for feed in others if feed.stem not in stems and _pattern(feed.stem) in patterns]
+    return sorted(feeds + more, key=lambda feed: natural(feed.name))
 
 
 def _technicolor(root: Path) -> list[Feed]:
@@ -94,8 +117,7 @@ def _technicolor(root: Path) -> list[Feed]:
 
 
 def _folders(root: Path) -> list[Feed]:
-    folder = photo_folder(root)
-    feeds = [_frames(path, found) for path in subfolders(folder) if (found := files(path))]
+    folder, feeds = photo_folder(root), _frame_folders(root)
     if len(feeds) < 2 or len(files(folder)) > 1 or child(root, "transforms.json").exists():
         return []
     if model := find_model(root):
@@ -109,6 +131,18 @@ def _folders(root: Path) -> list[Feed]:
     feeds = [feed for feed in feeds if len(feed.pictures) > 1]
     calibrated = files(root, (".yml", ".toml"))
     return feeds if len(feeds) > 1 and (calibrated or _overlap(feeds)) else []
+
+
+def _frame_folders(root: Path) -> list[Feed]:
+    return [
+        _frames(path, found) for path in _camera_folders(photo_folder(root)) if (found := files(photo_folder(path)))
+    ]
+
+
+def _camera_folders(folder: Path) -> list[Path]:
+    """One with cameras of its own is a scene."""
+    scene = "sparse", "transforms.json", "poses_bounds.npy"
+    return [path for path in subfolders(folder) if not any((path / name).exists() for name in scene)]
 
 
 def _frames(folder: Path, pictures: Sequence[Path]) -> Feed:
