@@ -74,6 +74,16 @@ def test_the_format_gives_the_cameras(tmp_path, write):
         assert (found.fx, found.fy, found.cx, found.cy) == pytest.approx((true.fx, true.fy, *centre))
 
 
+@pytest.mark.parametrize("views", [(), ("cam1", "cam2")])
+def test_cameras_counted_from_one_are_not_paired_with_clips_counted_from_zero(tmp_path, views):
+    shutil.rmtree(moving.write(tmp_path, 2, names=("cam0", "cam1", "cam2")) / "sparse")
+    anipose(tmp_path)
+    path = tmp_path / "Calib.toml"
+    path.write_bytes(path.read_bytes().replace(b"cam_01", b"cam_02").replace(b"cam_00", b"cam_01"))
+    with pytest.raises(InputError, match="name each clip as its camera, or pass"):
+        load_recording(tmp_path, CaptureSettings(views))
+
+
 def test_a_toml_in_utf16_is_refused(tmp_path):
     shutil.rmtree(moving.write(tmp_path, 2, names=NAMES) / "sparse")
     anipose(tmp_path)

@@ -53,10 +53,11 @@ def _paired(names: Sequence[str], givens: Sequence[Given]) -> dict[str, Given]:
     def number(name: str) -> object:
         return int(digits[-1]) if (digits := re.findall(r"\d+", stem(name))) else folded(stem(name))
 
-    for key in (lambda name: folded(stem(name)), number):
+    # Numbers that leave both a clip and a camera over may be counted from 0 on one side, and from 1 on the other.
+    for key, least in (lambda name: folded(stem(name)), 1), (number, min(len(names), len(givens))):
         cameras = {key(given.name): given for given in givens}
         paired = {name: cameras[key(name)] for name in names if key(name) in cameras}
-        if paired and len(cameras) == len(givens) and len(set(paired.values())) == len(paired):
+        if len(cameras) == len(givens) and len(set(paired.values())) == len(paired) >= least:
             return paired | {given.name: given for given in givens if given not in paired.values()}
     return {given.name: given for given in givens}
 

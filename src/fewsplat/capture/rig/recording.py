@@ -142,9 +142,10 @@ def load_recording(root: Path, settings: CaptureSettings) -> Recording:
     where, cameras = (None if settings.unposed else find_calibration(root, every)) or (None, {})
     if where and not all(feed.name in cameras for feed in feeds):
         stated = listed((given.name for given in cameras.values()), 12)
+        remedy = "choose some with --views" if cameras.keys() & names else "name each clip as its camera"
         raise InputError(
             f"{where} has the cameras {stated}, but {root} holds {listed(names, 12)}; give the "
-            "calibration of these, choose some with --views, or pass --unposed"
+            f"calibration of these, {remedy}, or pass --unposed"
         )
     if where and not settings.views and (absent := [name for name in cameras if name not in names]):
         log.warning("Left out %s: named in %s, but not found", listed(absent), where)
