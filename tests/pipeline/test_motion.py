@@ -14,7 +14,7 @@ import raycast_motion as moving
 from PIL import Image
 
 import fewsplat
-from fewsplat.capture.rig import sync
+from fewsplat.capture.rig import sync, tripod
 from fewsplat.capture.rig.recording import Track
 from fewsplat.depth.mono.maps import MonoMap
 from fewsplat.evaluate.metrics import psnr
@@ -126,9 +126,12 @@ def test_a_recording_in_which_nothing_moves_is_its_background(tmp_path):
     assert scene.frames == 3 and scene.motion.count == 0 and ball_psnr(scene, 0) > 20
 
 
-def test_a_camera_that_is_not_fixed_is_refused(tmp_path):
+def test_a_camera_that_is_not_fixed_is_refused(tmp_path, monkeypatch):
     for path in (moving.write(tmp_path, 8) / "cam1").iterdir():
         Image.fromarray(np.roll(np.asarray(Image.open(path)), 2 * int(path.stem) - 10, axis=1)).save(path)
+    with pytest.raises(fewsplat.InputError, match="cam1 keeps moving"):
+        fewsplat.fit(tmp_path, **OPTIONS)
+    monkeypatch.setattr(tripod, "_shift", lambda *_: None)  # as when it moves too fast to follow
     with pytest.raises(fewsplat.InputError, match=r"nothing stays still in .*cam1"):
         fewsplat.fit(tmp_path, **OPTIONS)
 

@@ -10,6 +10,7 @@ from fewsplat.capture.folder import listed
 from fewsplat.capture.photo import Capture
 from fewsplat.capture.rig.recording import Recording, load_recording
 from fewsplat.capture.rig.sync import synchronised
+from fewsplat.capture.rig.tripod import check_tripods
 from fewsplat.depth.faults import fit_for_matching
 from fewsplat.pipeline.options import DepthOptions
 from fewsplat.poses.check import check_cameras
@@ -34,6 +35,7 @@ def open_recording(source: Path, options: DepthOptions) -> Recording:
 
 def settled(recording: Recording, options: DepthOptions) -> Recording:
     """The cameras that can be used, posed and on one clock."""
+    check_tripods(recording.tracks)
     if recording.posed:
         # The first pictures may be fading in.
         early = [t.sample([t.lead + min(10, (len(t.times) - t.lead) // 2)])[0] for t in recording.tracks]
