@@ -61,6 +61,13 @@ def test_unequal_clips_are_paired_by_time(tmp_path):
     assert recording.span == range(7) and recording.period == pytest.approx(1 / 30)
 
 
+def test_frames_beside_a_video_take_its_rate(tmp_path):
+    shutil.rmtree(moving.write(tmp_path, 6, 64, names=PAIR) / "cam1")
+    moving.write_video(tmp_path / "cam1.mp4", [moving.still("cam1", 64).pixels] * 6, fps=50)
+    assert load(tmp_path).indices.tolist() == [list(range(6))] * 2
+    assert load(tmp_path, views=("cam0",)).period == pytest.approx(1 / 50)
+
+
 @pytest.mark.parametrize("late", [None, "cam0", "cam3"])
 def test_motion_shows_which_camera_started_late(tmp_path, late):
     recording = synchronised(load(moving.write(tmp_path, 24, 96, times={late: range(3, 24)})))
@@ -146,7 +153,7 @@ def test_every_layout_gives_the_same_cameras(tmp_path, layout):
         elif layout == "extracted":
             (
                 shutil.copytree(frames / name, root / name / "images"),
-                shutil.copytree(frames / name, root / f"shots{name}"),
+                shutil.copytree(frames / name, root / f"shots_{name}"),
             )
         elif layout == "nested frames" or name == "cam0":
             shutil.copytree(frames / name, root / name / ("" if layout == "mixed" else "images"))

@@ -14,6 +14,7 @@ from fewsplat.capture.colmap_files import find_model, read_model
 from fewsplat.capture.decode import read_photo
 from fewsplat.capture.folder import VIDEO_SUFFIXES, child, files, folded, natural, photo_folder, subfolders
 from fewsplat.capture.photo import Photo, stem
+from fewsplat.capture.rig import clock
 from fewsplat.geometry.arrays import Array
 from fewsplat.runtime.errors import InputError
 
@@ -60,21 +61,27 @@ def find_feeds(root: Path) -> list[Feed]:
     return []
 
 
-def frame_times(feeds: Sequence[Feed]) -> list[Array]:
-    """Seconds, by each camera's own clock. Folders whose frame numbers overlap share one."""
+def frame_times(feeds: Sequence[Feed], every: Sequence[Feed]) -> list[Array]:
+    """Seconds, by its own clock, for some of `every` camera. Folders whose frame numbers overlap share a clock."""
     numbers = {feed: np.array(feed.numbers) for feed in feeds if feed.pictures}
     shared = min(n[0] for n in numbers.values()) if numbers and _overlap(list(numbers)) else None
     step = min((np.median(np.diff(n)) for n in numbers.values() if len(n) > 1), default=1)
-    times = []
+    times, fps = [], _folder_fps(every) if numbers else FOLDER_FPS
     for feed in feeds:
         if feed in numbers:
-            times.append((numbers[feed] - (numbers[feed][0] if shared is None else shared)) / step / FOLDER_FPS)
+            times.append((numbers[feed] - (numbers[feed][0] if shared is None else shared)) / step / fps)
         else:
             stamps = video.frame_times(feed.path)
             times.append(stamps - stamps[0])
         if len(times[-1]) < 2:
             raise InputError(f"{feed.path} has one frame; give a clip, or put one photo per camera in a folder")
     return times
+
+
+def _folder_fps(feeds: Sequence[Feed]) -> float:
+    """Beside videos, frames are likely to come from one like them."""
+    clips = (video.frame_times(feed.path) for feed in feeds if not feed.pictures)
+    return next((1 / clock.period([times]) for times in clips if len(times) > 1), FOLDER_FPS)
 
 
 def _videos(root: Path) -> list[Feed]:
@@ -101,9 +108,9 @@ def _completed(feeds: list[Feed], root: Path) -> list[Feed]:
     """With the cameras that are saved in another form. Only their names tell them from other folders."""
     if not feeds:
         return []
-    stems, patterns = {feed.stem for feed in feeds}, {_pattern(feed.stem) for feed in feeds}
+    stems, patterns = [natural(feed.stem)[0] for feed in feeds], {_pattern(feed.stem) for feed in feeds}
     others = [*_filed_videos(root), *(feed for feed in _frame_folders(root) if len(feed.pictures) > 1)]
-    more = [feed for feed in others if feed.stem not in stems and _pattern(feed.stem) in patterns]
+    more = [feed for feed in others if natural(feed.stem)[0] not in stems and _pattern(feed.stem) in patterns]
     return sorted(feeds + more, key=lambda feed: natural(feed.name))
 
 

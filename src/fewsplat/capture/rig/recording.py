@@ -151,7 +151,7 @@ def load_recording(root: Path, settings: CaptureSettings) -> Recording:
         log.warning("Left out %s: named in %s, but not found", listed(absent), where)
     if strays := [path.relative_to(root) for feed in feeds for path in feed.strays]:
         log.warning("Left out %s: not named like the other frames", listed(strays))
-    times = frame_times(feeds)
+    times = frame_times(feeds, every)
     for feed, stamps in zip(feeds, times, strict=True):
         if len(stamps) > MAX_FRAMES:
             raise InputError(f"{feed.path} has {len(stamps)} frames and the limit is {MAX_FRAMES}; trim it")
