@@ -1,6 +1,7 @@
 """One video as input."""
 
 from fractions import Fraction
+from unittest.mock import Mock
 
 import av
 import cv2
@@ -81,6 +82,12 @@ def test_a_phone_clip_comes_out_upright_with_no_invented_frames(tmp_path, views,
 def test_a_mirrored_clip_is_read_as_a_player_shows_it(tmp_path, views, load, rotation):
     stored = np.rot90(views[0].pixels[:, ::-1], -rotation // 90)  # PyAV states a turn, and then a flip
     (photo,) = load(write_clip(tmp_path / "a.mp4", [stored], rotation=rotation, mirrored=True)).photos
+    assert np.abs(photo.pixels.astype(float) - views[0].pixels).mean() < 1.5
+
+
+def test_side_data_that_pyav_does_not_know_leaves_a_clip_upright(tmp_path, views, load, monkeypatch):
+    monkeypatch.setattr("av.sidedata.sidedata.SideDataContainer", Mock(side_effect=ValueError))
+    (photo,) = load(write_clip(tmp_path / "a.mp4", [np.rot90(views[0].pixels, -1)], rotation=90)).photos
     assert np.abs(photo.pixels.astype(float) - views[0].pixels).mean() < 1.5
 
 

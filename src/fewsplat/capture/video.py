@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice, starmap
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import cv2
 import numpy as np
@@ -184,10 +184,12 @@ def _display(frame: Any) -> tuple[bool, int, int]:
     """How a player turns and mirrors a frame: whether its axes swap, and then the steps down and across it."""
     from av.sidedata.sidedata import SideDataContainer, Type
 
-    # `frame.side_data` would tie the frame into a cycle, which holds its pixels until the collector runs.
-    if (matrix := SideDataContainer(frame).get(Type.DISPLAYMATRIX)) is None:
-        return False, 1, 1
-    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()  # (x, y) is shown at (ax + cy, bx + dy)
+    try:  # `frame.side_data` would tie the frame into a cycle, which holds its pixels until the collector runs
+        matrix = cast(Any, SideDataContainer)(frame)[Type.DISPLAYMATRIX]
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()  # (x, y) is shown at (ax + cy, bx + dy)
+    except (KeyError, ValueError):  # there is none, or PyAV 18.0 met other side data that it does not know
+        a = d = np.cos(np.radians(frame.rotation))
+        b, c = np.sin(np.radians([-frame.rotation, frame.rotation]))
     swapped = abs(b) > abs(a)
     down, across = (b, c) if swapped else (d, a)
     return swapped, -1 if down < 0 else 1, -1 if across < 0 else 1
