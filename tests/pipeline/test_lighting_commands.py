@@ -64,6 +64,26 @@ def test_a_new_photos_light_is_fitted_without_its_transparent_pixels(drawn, view
     assert psnr(results[0][:, 64:], photo[:, 64:]) > max(22, psnr(drawn()[:, 64:], photo[:, 64:]) + 1)
 
 
+@pytest.mark.parametrize("model", [True, False])
+def test_another_picture_under_a_training_photos_name_gives_its_own_light(out, views, tmp_path, model):
+    night = (views[5].pixels * (0.7, 0.4, 0.2)).astype(np.uint8)
+    Image.fromarray(night).save(tmp_path / "5.png")
+    fewsplat.export(out, tmp_path / "a.ply", out if model else None, light=tmp_path / "5.png")
+    assert psnr(fewsplat.Scene.load(tmp_path / "a.ply").render(views[5].camera).pixels, night) > 24
+
+
+def test_an_unknown_component_or_light_is_refused_in_python(out, views):
+    scene = fewsplat.Scene.load(out)
+    for wrong in {"component": "albedo"}, {"light": 1}:
+        with pytest.raises(fewsplat.InputError):
+            scene.render(views[0].camera, **wrong)
+
+
+def test_without_a_backdrop_there_is_no_sky(source):
+    scene = fewsplat.fit(source, views=["0", "2", "4"], lighting="outdoor", steps=2, size=64, backdrop=False)
+    assert scene.backdrop == 0 and len(scene.gaussians) == len(scene.lighting.surface)
+
+
 def test_a_blend_runs_from_one_light_to_the_other(drawn):
     start, end = drawn("--light", "0"), drawn("--light", "5")
     assert psnr(drawn("--light", "0", "--to-light", "5", "--blend", 1), end) > 60

@@ -8,13 +8,14 @@ from pathlib import Path, PurePosixPath
 
 from fewsplat.capture.photo import stem
 from fewsplat.runtime.errors import InputError
+from fewsplat.runtime.ledger import Ledger
 
 log = logging.getLogger(__name__)
 
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".heic", ".heif", ".webp", ".avif", ".tif", ".tiff", ".bmp", ".ppm", ".pgm")
-VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mts")
+VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mts", ".m2ts")
 _NOT_PHOTO_FOLDERS = ("masks", "mask", "depth", "depths", "trust", "sparse", "__macosx", "@eadir")
-_OUTPUT_FILES = (".fewsplat", "scene.safetensors", "report.json", "metrics.json", "points.ply")
+_OUTPUT_FILES = ("scene.safetensors", "report.json", "metrics.json", "points.ply")
 
 
 def folded(name: str) -> str:
@@ -43,6 +44,12 @@ def files(folder: Path, suffixes: tuple[str, ...] = PHOTO_SUFFIXES) -> list[Path
     return [path for path in entries(folder) if path.suffix.lower() in suffixes and not path.is_dir()]
 
 
+def inputs(folder: Path, suffixes: tuple[str, ...] = PHOTO_SUFFIXES) -> list[Path]:
+    """`files`, less the results that fewsplat wrote among them."""
+    ledger = Ledger(folder)
+    return [path for path in files(folder, suffixes) if not ledger.ours(path.name)]
+
+
 def child(folder: Path, *parts: str) -> Path:
     """`folder / parts`, spelt as on disk if it exists in another letter case or Unicode form."""
     for part in parts:
@@ -55,14 +62,18 @@ def child(folder: Path, *parts: str) -> Path:
 
 def photo_folder(root: Path) -> Path:
     """images/, or else the largest of LLFF's images_2, images_4, ..., or else the root itself."""
-    folders = (p for p in entries(root) if re.fullmatch(r"images(_\d+)?", folded(p.name)))
-    return next((folder for folder in folders if next(_walk(folder), None)), root)
+    folders = [p for p in entries(root) if re.fullmatch(r"images(_\d+)?", folded(p.name))]
+    with_photos = (folder for folder in folders if next(_walk(folder), None))
+    return next(with_photos, None) or (root if inputs(root) else next(filter(files, folders), root))
 
 
 def find_photos(root: Path) -> dict[str, Path]:
-    """Photos by name. Subfolders count inside images/, or where the root holds no photo itself."""
+    """Photos by name. Subfolders count inside images/, or where the root holds no photo itself.
+
+    Renders count only where there is nothing else.
+    """
     folder = photo_folder(root)
-    paths = files(folder)
+    paths = inputs(folder)
     if folder != root or not paths:
         stems = {path.stem for path in paths}
         for subfolder in subfolders(folder):
@@ -71,19 +82,22 @@ def find_photos(root: Path) -> dict[str, Path]:
                 log.warning("Left out %s: it repeats the names of the photos beside it", subfolder)
             else:
                 paths += nested
+    paths = paths or files(folder)
     masks = {path.with_name(f"{path.name}.png") for path in paths}
     return {path.relative_to(folder).as_posix(): path for path in paths if path not in masks}
 
 
 def subfolders(folder: Path) -> Iterator[Path]:
+    """Those that may hold input. An output that has lost its ledger is known by its files, and passed over whole."""
+    results = Ledger(folder).names
     for path in entries(folder):
-        wanted = path.is_dir() and folded(path.name) not in _NOT_PHOTO_FOLDERS
-        if wanted and not any((path / name).exists() for name in _OUTPUT_FILES):
+        wanted = path.is_dir() and folded(path.name) not in _NOT_PHOTO_FOLDERS and path.name not in results
+        if wanted and (Ledger(path).names or not any((path / name).exists() for name in _OUTPUT_FILES)):
             yield path
 
 
 def _walk(folder: Path, depth: int = 3) -> Iterator[Path]:
-    yield from files(folder)
+    yield from inputs(folder)
     for subfolder in subfolders(folder) if depth else ():
         yield from _walk(subfolder, depth - 1)
 

@@ -60,7 +60,7 @@ def _readings(photo: Photo, given: Given, where: Path) -> list[Photo]:
     if not found:
         raise InputError(
             f"{photo.name} is {size[0]}x{size[1]} but its camera in {where} is "
-            f"{camera.width}x{camera.height}; give the photos it was made from, or pass --unposed"
+            f"{camera.width}x{camera.height}; give the photos it was made from, or fit with --unposed"
         )
     return found
 

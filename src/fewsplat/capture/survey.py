@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from fewsplat.capture.colmap_files import find_model, read_model
-from fewsplat.capture.folder import VIDEO_SUFFIXES, Finder, child, files, find_photos, listed, photo_folder
+from fewsplat.capture.folder import VIDEO_SUFFIXES, Finder, child, find_photos, inputs, listed, photo_folder
 from fewsplat.capture.given import Given
 from fewsplat.capture.nerf import read_poses_bounds, read_transforms
 from fewsplat.runtime.errors import InputError
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 _ACCEPTED = (
     "give a folder of photos (JPEG, PNG, HEIC, WebP, AVIF, TIFF, BMP), directly or in images/, "
-    "or one video (MP4, MOV, MKV, WebM, AVI)"
+    "or one video (MP4, MOV, MKV, WebM, AVI, MTS)"
 )
 
 
@@ -35,8 +35,8 @@ def survey(root: Path, unposed: bool) -> Survey:
     if not root.is_dir():
         cause = "is not a folder or a video" if root.exists() else "does not exist"
         raise InputError(f"{root} {cause}; {_ACCEPTED}")
-    videos = files(root, VIDEO_SUFFIXES)
-    if videos and (files(root) or photo_folder(root) != root):
+    videos = inputs(root, VIDEO_SUFFIXES)
+    if videos and (inputs(root) or photo_folder(root) != root):
         log.warning("Left out %s: photos come first; to use a video, give its path", listed(v.name for v in videos))
         videos = []
     if len(videos) > 1:

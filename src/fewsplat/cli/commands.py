@@ -141,4 +141,6 @@ def parse(command: str, summary: str, arguments: list[str]) -> dict[str, Any]:
         if not stop.code:
             raise
         # tyro draws its complaint in a box of several lines.
-        raise InputError(" ".join(re.sub(r"\x1b\[[\d;]*m|[─-╿]", " ", complaint.getvalue()).split())) from None
+        raise InputError(
+            " ".join(re.sub(r"\x1b\[[\d;]*m|\[/?bold\]|[─-╿]", " ", complaint.getvalue()).split())
+        ) from None

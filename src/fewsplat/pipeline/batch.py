@@ -12,11 +12,12 @@ from fewsplat.capture.folder import folded, listed
 from fewsplat.pipeline.fit import FILES, fit
 from fewsplat.pipeline.machines import machines
 from fewsplat.pipeline.options import FitOptions
-from fewsplat.pipeline.output import STATE, Output
+from fewsplat.pipeline.output import Output
 from fewsplat.pipeline.stages import stage_key
 from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.journal import Journal
 from fewsplat.runtime.kept import keeping, kept
+from fewsplat.runtime.ledger import STATE
 from fewsplat.runtime.workers import spread
 
 log = logging.getLogger(__name__)

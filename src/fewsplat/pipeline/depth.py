@@ -17,10 +17,12 @@ from fewsplat.pipeline.machines import machines
 from fewsplat.pipeline.options import DepthOptions
 from fewsplat.pipeline.output import Output, write_json, write_png
 from fewsplat.pipeline.stages import Stages
+from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.journal import Journal
 from fewsplat.runtime.kept import kept
 from fewsplat.runtime.threads import threaded
 from fewsplat.scene.formats.points import write_points
+from fewsplat.scene.scene import SCENE_FILE
 from fewsplat.train.workspace import Workspace
 from fewsplat.viewer.report import section, write_report
 
@@ -45,6 +47,8 @@ def estimate_depth(input: str | Path, output: str | Path | None = None, **option
     """
     settings, source = DepthOptions(**options), Path(input)
     out = None if output is None else Output(output, _FILES, source)
+    if out and (out.folder / SCENE_FILE).exists():
+        raise InputError(f"-o {output} holds a fit, whose cameras and report would be replaced; give another folder")
     with machines(settings), Journal() as journal:
         geometry = find_geometry(source, settings, journal, out.state if out else None)
         if geometry.recording:

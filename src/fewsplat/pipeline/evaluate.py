@@ -10,11 +10,14 @@ import numpy as np
 
 from fewsplat.capture.photo import Photo
 from fewsplat.capture.rig.feeds import find_feeds
+from fewsplat.capture.survey import survey
 from fewsplat.evaluate.halves import align_lit, render_like, split
 from fewsplat.evaluate.metrics import Measures, psnr, ssim, stated
 from fewsplat.evaluate.protocol import trials
+from fewsplat.evaluate.worlds import moved_since
 from fewsplat.geometry.arrays import Array
 from fewsplat.pipeline.evaluate_recording import eval_recording
+from fewsplat.pipeline.options import view_names
 from fewsplat.pipeline.output import Output, write_json, write_png
 from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.progress import track
@@ -41,13 +44,18 @@ def eval(
     `lpips` adds that measure, whose weights are an optional download.
     """
     scene, source = scene if isinstance(scene, Scene) else Scene.load(scene), Path(input)
-    views, masks = [views] if isinstance(views, str) else views, Path(masks) if masks else None
+    views, masks = view_names(views), Path(masks) if masks else None
     extras = _lpips() if lpips else {}
     if find_feeds(source):
         if halves:
             raise InputError(f"--halves is for photos, and {source} is a recording; leave it out")
         return eval_recording(scene, source, output, views, masks, align_poses, extras)
+    if scene.motion and (clip := survey(source, unposed=True).video):
+        raise InputError(f"The scene moves, and {clip} is one camera; give the whole rig, with --views {clip.stem}")
     scene = scene.at(0)
+    if not scene.solved and moved_since(scene, source):
+        log.warning("The cameras in %s are not those of the fit, so test poses are carried over and aligned", source)
+        scene = replace(scene, solved=True)
     halves = halves or scene.lighting is not None
     chosen, errors = trials(scene, source, views, masks)
     names = [f"{trial.photo.stem}.png" for trial in chosen]
@@ -76,12 +84,13 @@ def eval(
             write_json(folder / "metrics.json", metrics)
     poses = "aligned against the test photos" if aligned else "not aligned against the test photos"
     log.info(
-        "PSNR %.2f dB, SSIM %.4f%s over %d %s; poses %s",
+        "PSNR %.2f dB, SSIM %.4f%s over %d %s of %d px; poses %s",
         means["psnr"],
         means["ssim"],
         stated(extras, means),
         len(scores),
         "right halves" if halves else "views",
+        max(max(render.shape) for render in renders),
         poses,
     )
     return metrics

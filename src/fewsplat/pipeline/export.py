@@ -26,7 +26,7 @@ def export(
     A scene with lighting takes the fields of `LightOptions`, and bakes that light or component in.
     """
     output, options = Path(output), LightOptions(**lighting)
-    if not output.suffix and frame is None and options == LightOptions():
+    if (output.is_dir() or not output.suffix) and frame is None and options == LightOptions():
         scene = scene if isinstance(scene, Scene) else Scene.load(scene)
         if scene.motion:
             return _export_frames(scene, scene.motion.fps, output)
@@ -45,7 +45,7 @@ def export(
 
 def _export_frames(scene: Scene, fps: float, output: Path) -> Path:
     names = [f"time_{frame:05d}.ply" for frame in range(scene.frames)]
-    with Output(output, [*names, "times.json"]).writing() as folder:
+    with Output(output, [*names, "times.json"]).writing(series="time_*.ply") as folder:
         for frame, name in enumerate(track(names, "Exporting", len(names))):
             scene.export(folder / name, frame)
         write_json(folder / "times.json", {name: frame / fps for frame, name in enumerate(names)})

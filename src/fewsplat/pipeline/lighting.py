@@ -4,10 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from fewsplat.capture.calibrate import with_camera
+from fewsplat.capture.colmap import read_views
 from fewsplat.capture.colmap_files import find_model, read_model
-from fewsplat.capture.decode import read_photo
-from fewsplat.capture.photo import stem
+from fewsplat.capture.decode import read_photo, same_shape
+from fewsplat.capture.photo import Photo, stem
 from fewsplat.capture.place import place
+from fewsplat.evaluate.metrics import psnr
+from fewsplat.evaluate.worlds import into_scene
 from fewsplat.geometry.arrays import Array
 from fewsplat.pipeline.options import LightOptions
 from fewsplat.runtime.errors import InputError
@@ -15,6 +19,8 @@ from fewsplat.scene.lighting.light import COMPONENTS, Light
 from fewsplat.scene.lighting.shading import DIRECTION, SKY, SUN
 from fewsplat.scene.scene import Scene
 from fewsplat.train.lighting.new_light import fit_light
+
+_SAME_LIGHT = 1.5  # dB by which a light fitted anew may beat a training photo's own
 
 
 def chosen_light(scene: Scene, options: LightOptions, cameras: str | Path | None) -> Light | None:
@@ -31,19 +37,34 @@ def chosen_light(scene: Scene, options: LightOptions, cameras: str | Path | None
 def _light_of(scene: Scene, name: str | Path, cameras: str | Path | None) -> Light:
     """A training photo's, by stem or file; or that of another file, whose camera is in `cameras`."""
     path = Path(name)
-    trained = next((known for known in (str(name), path.stem) if known in scene.cameras), None)
-    if trained or not (scene.lighting and path.is_file()):
-        return scene.light(trained or str(name))
+    if str(name) in scene.cameras or not (scene.lighting and path.is_file()):
+        return scene.light(next((known for known in (str(name), path.stem) if known in scene.cameras), str(name)))
+    photo = _placed(scene, path, cameras)
+    fitted = fit_light(scene, photo)
+    if path.stem not in scene.cameras:
+        return fitted
+    # The name may be an edited copy's, or another day's. A training photo's own light has its shadows and its sky.
+    own, new = (
+        psnr(scene.render(photo.camera, light=light).pixels, photo.pixels, photo.mask) for light in (path.stem, fitted)
+    )
+    return scene.light(path.stem) if own > new - _SAME_LIGHT else fitted
+
+
+def _placed(scene: Scene, path: Path, cameras: str | Path | None) -> Photo:
+    """The photo with its camera from the model or, failing that, from the shot of its name."""
     model = find_model(Path(cameras)) if cameras else None
     given = [image for image in (read_model(model) if model else ()) if stem(image.name) == path.stem]
-    if not (model and given):
-        raise InputError(
-            f"{path} was not trained on, so its light needs its camera; "
-            f"pass --cameras with a COLMAP model that has an image named {path.stem}"
-        )
-    size = max(max(shot.camera.width, shot.camera.height) for shot in scene.shots)
-    photo = replace(read_photo(path, path.name, size), name=given[0].name)
-    return fit_light(scene, place([photo], {given[0].name: given[0]}, model)[0])
+    shot = next((shot for shot in scene.shots if shot.stem == path.stem), None)
+    photo = read_photo(path, path.name, max(max(shot.camera.width, shot.camera.height) for shot in scene.shots))
+    if model and given:
+        photo = place([photo], {photo.name: given[0]}, model)[0]
+        return replace(photo, camera=into_scene(scene, read_views(model.parent))(photo.camera))
+    if shot and same_shape((shot.camera.width, shot.camera.height), (photo.camera.width, photo.camera.height)):
+        return with_camera(photo, shot.camera, shot.distortion)
+    raise InputError(
+        f"{path} was not trained on, so its light needs its camera; "
+        f"pass --cameras with a COLMAP model that has an image named {path.stem}"
+    )
 
 
 def component_pictures(scene: Scene, index: int) -> dict[str, Array]:

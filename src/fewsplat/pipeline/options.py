@@ -1,5 +1,6 @@
 """The commands' options: the settings of the stages that each one runs, side by side."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -15,6 +16,11 @@ from fewsplat.train.settings import TrainSettings
 PRESETS = {"draft": (256, 0.5), "good": (512, 1.0), "best": (1024, 2.0)}
 """For each quality: the long side in pixels, and a factor on the number of steps."""
 MAX_SIZE = 4096
+
+
+def view_names(views: Iterable[object] | None) -> tuple[str, ...]:
+    """One name or several, as Python callers give them."""
+    return () if views is None else (views,) if isinstance(views, str) else tuple(map(str, views))
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,9 @@ class DepthOptions(SensorSettings, DepthSettings, PoseSettings, CaptureSettings)
     """The address of a running Ray cluster to spread the work over, as HOST:PORT or auto."""
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():  # numpy's numbers, as plain ones
+            object.__setattr__(self, name, value.item() if hasattr(value, "item") and not value.shape else value)
+        object.__setattr__(self, "device", str(self.device))
         if self.quality not in PRESETS:
             raise InputError(f"--quality {self.quality} is unknown; choose draft, good or best")
         if self.seed < 0:
@@ -43,7 +52,7 @@ class DepthOptions(SensorSettings, DepthSettings, PoseSettings, CaptureSettings)
             object.__setattr__(self, "size", PRESETS[self.quality][0])
         elif self.size > MAX_SIZE:
             raise InputError(f"--size {self.size} is over the limit; give at most {MAX_SIZE}")
-        object.__setattr__(self, "views", (self.views,) if isinstance(self.views, str) else tuple(self.views or ()))
+        object.__setattr__(self, "views", view_names(self.views))
 
 
 @dataclass(frozen=True)
@@ -76,5 +85,4 @@ class LightOptions:
     def __post_init__(self) -> None:
         if self.blend is not None and not (0 <= self.blend <= 1 and self.to_light):
             raise InputError(f"--blend {self.blend} cannot be used; give 0 to 1, along with --to-light")
-        if self.component not in (None, "reflectance", "visibility", "sun", "sky"):
-            raise InputError(f"--component {self.component} is unknown; choose reflectance, visibility, sun or sky")
+        object.__setattr__(self, "sun", None if self.sun is None else tuple(self.sun))

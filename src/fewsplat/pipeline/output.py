@@ -1,11 +1,12 @@
 """Output folders: checked before the slow work, and never overwriting what fewsplat did not write."""
 
+import fnmatch
 import json
 import os
 import shutil
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,7 @@ from filelock import FileLock
 from fewsplat.geometry.arrays import Array
 from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.files import replacing, sweep
-
-STATE = ".fewsplat"
-"""A hidden folder in each output: the list of what was written there, finished stages and any checkpoint."""
+from fewsplat.runtime.ledger import STATE, Ledger
 
 
 class Output:
@@ -26,7 +25,6 @@ class Output:
         self.folder, self._names = Path(folder), set(names)
         self.state = self.folder.absolute() / STATE  # workers have other current folders
         self._opened = time.time()
-        self._ledger = self.state / "written.json"
         if source and self.folder.exists() and source.exists() and self.folder.samefile(source):
             raise InputError(f"-o {folder} is the input, which is never written to; give another folder")
         nearest = next(path for path in (self.folder, *self.folder.absolute().parents) if os.path.lexists(path))
@@ -34,20 +32,24 @@ class Output:
             raise InputError(f"-o {folder} cannot be made: {nearest} is not a folder; give another path")
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise InputError(f"-o {folder} cannot be written: {nearest} is read-only; give another path")
-        there = {name for name in self._names if os.path.lexists(self.folder / name)}
-        if foreign := there - self._ours():
-            raise InputError(
-                f"-o {folder} holds a {min(foreign)} that fewsplat did not write; move it, or give another folder"
-            )
+        with FileLock(self.state / "lock") if self.state.is_dir() else nullcontext():
+            self._require_ours(Ledger(self.folder))
         if source and any(source.resolve().is_relative_to((self.folder / name).resolve()) for name in self._names):
             raise InputError(f"-o {folder} would replace the input {source}; give another folder")
 
-    def _ours(self) -> set[str]:
-        return set(json.loads(self._ledger.read_bytes())) if self._ledger.exists() else set()
+    def _require_ours(self, ledger: Ledger) -> None:
+        if foreign := next(filter(None, map(ledger.foreign, sorted(self._names))), None):
+            raise InputError(
+                f"-o {self.folder} holds a {foreign.relative_to(self.folder)} that fewsplat did not write, or that "
+                "has changed since; move it, or give another folder"
+            )
 
     @contextmanager
-    def writing(self) -> Iterator[Path]:
-        """Yield an empty folder for the results. They replace the old ones only once all are written."""
+    def writing(self, series: str = "") -> Iterator[Path]:
+        """Yield an empty folder for the results. They replace the old ones only once all are written.
+
+        Older results whose names fit the pattern `series` go too, as they would pass for part of the new one.
+        """
         self.state.mkdir(parents=True, exist_ok=True)
         # Runs take turns, so a result is never a mixture of two. A draft found here is a killed run's.
         with FileLock(self.state / "lock"), ExitStack() as cleanup:
@@ -56,11 +58,14 @@ class Output:
             cleanup.callback(shutil.rmtree, draft, ignore_errors=True)
             draft.mkdir()
             yield draft
-            write_json(self._ledger, sorted(self._ours() | self._names))
-            # Reports go last, so that one never describes files that have not arrived.
-            for name in sorted(self._names, key=lambda name: name.endswith(".json")):
-                with replacing(self.folder / name) as target:
-                    (draft / name).rename(target)
+            self._require_ours(ledger := Ledger(self.folder))  # again, since a run can be long
+            with ledger.entering(draft, self._names):
+                # Reports go last, so that one never describes files that have not arrived.
+                for name in sorted(self._names, key=lambda name: name.endswith(".json")):
+                    with replacing(self.folder / name) as target:
+                        (draft / name).rename(target)
+            for name in filter(ledger.ours, set(fnmatch.filter(ledger.names, series)) - self._names):
+                (self.folder / name).unlink(missing_ok=True)
             for parent in {self.state, *((self.folder / name).parent for name in self._names)}:
                 sweep(parent, before=self._opened)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fewsplat.capture.colmap import read_views
+from fewsplat.evaluate.worlds import into_scene
 from fewsplat.pipeline.lighting import chosen_light
 from fewsplat.pipeline.options import LightOptions
 from fewsplat.pipeline.output import Output, write_png
@@ -36,10 +37,11 @@ def render(
     draw = partial(scene.render, light=chosen_light(scene, options, cameras), component=options.component)
     if cameras is not None:
         views = read_views(Path(cameras))
+        carried = into_scene(scene, views)
         names = [f"{view.stem}.png" for view in views]
         with Output(output, names, Path(cameras)).writing() as folder:
             drawn = track(zip(names, views, strict=True), "Rendering", len(views))
-            pictures = ((folder / name, view.finish(draw(view.camera).pixels)) for name, view in drawn)
+            pictures = ((folder / name, view.finish(draw(carried(view.camera)).pixels)) for name, view in drawn)
             overlap(lambda picture: write_png(*picture), pictures)
     elif scene.shots:
         names = [_VIDEO]

@@ -56,7 +56,10 @@ class Scene:
     def at(self, frame: float) -> "Scene":
         """One instant, as a still scene. It may lie between two frames."""
         if not 0 <= frame <= self.frames - 1:
-            raise InputError(f"--frame {frame} is not in the scene; give 0 to {self.frames - 1}")
+            remedy = (
+                f"give 0 to {self.frames - 1}" if self.motion else "it is still, so give the folder of a moving fit"
+            )
+            raise InputError(f"--frame {frame} is not in the scene; {remedy}")
         if self.motion is None:
             return self
         instant = self._latest.get(frame)
@@ -94,7 +97,7 @@ class Scene:
     def light(self, light: Light | str | None = None) -> Light:
         """A shot's light, by stem; by default the first's."""
         lights = dict(zip(self.cameras, self.relighter.lighting.lights, strict=True))
-        if isinstance(light, str) and light not in lights:
+        if not isinstance(light, Light | None) and light not in lights:
             raise InputError(
                 f"--light {light} is no training photo and no file; give one, such as {self.shots[0].stem}"
             )
@@ -119,6 +122,8 @@ class Scene:
 
     def save(self, path: str | Path) -> None:
         """Write everything to one `.safetensors` file."""
+        if Path(path).suffix.lower() != ".safetensors":
+            raise InputError(f"{path} would not load; give a name that ends in .safetensors, or use `export`")
         about = {"origin": self.origin.tolist(), "unit": self.unit, "solved": self.solved, "backdrop": self.backdrop}
         shots = [_shot_as_json(shot) for shot in self.shots]
         arrays = vars(self.gaussians) | (self.motion.arrays() if self.motion else {})

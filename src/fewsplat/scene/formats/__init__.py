@@ -58,7 +58,7 @@ def write(path: Path, scene: "Scene") -> None:
     if not len(scene.gaussians):
         raise InputError(f"{path} would be empty: the scene has no Gaussians")
     content = format.write(path, scene)
-    with replacing(path) as draft, draft.open("wb") as file:
+    with replacing(path.resolve()) as draft, draft.open("wb") as file:
         file.writelines([content] if isinstance(content, bytes) else content)
 
 

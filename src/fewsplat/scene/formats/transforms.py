@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fewsplat.scene.scene import Scene
 
 SUFFIXES = (".json",)
+_START = b'{\n  "generator": "fewsplat"'
 _FISHEYES = "OPENCV_FISHEYE", "SIMPLE_RADIAL_FISHEYE", "RADIAL_FISHEYE", "SIMPLE_FISHEYE", "FISHEYE"
 _PERSPECTIVES = "SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV", "FULL_OPENCV"
 
@@ -21,6 +22,9 @@ _PERSPECTIVES = "SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV"
 def write(path: Path, scene: "Scene") -> bytes:
     if not scene.shots:
         raise InputError(f"{path} would hold cameras, and this scene has none; give the folder of a fit")
+    # This file belongs among the user's own, under the very name that their cameras may have.
+    if path.is_file() and not path.read_bytes().startswith(_START):
+        raise InputError(f"{path} exists, and is not cameras that fewsplat exported; move it, or give another name")
     frames, models = [], set()
     for shot in scene.shots:
         camera, distortion = shot.camera, shot.distortion
@@ -36,7 +40,7 @@ def write(path: Path, scene: "Scene") -> bytes:
         )
     if len(models) > 1:
         raise InputError(f"{path} cannot mix fisheye and ordinary lenses; use the fit's sparse/0")
-    return json.dumps({"camera_model": models.pop(), "frames": frames}, indent=2).encode()
+    return json.dumps({"generator": "fewsplat", "camera_model": models.pop(), "frames": frames}, indent=2).encode()
 
 
 def _lens(path: Path, distortion: Distortion) -> tuple[str, dict[str, Any]]:

@@ -11,9 +11,10 @@ from fewsplat.kernels.memory import zeros
 from fewsplat.raster.cpu.rasteriser import Rasteriser
 from fewsplat.raster.harmonics import DC
 from fewsplat.raster.inputs import Frustum, Splats, as_column
+from fewsplat.runtime.errors import InputError
 from fewsplat.scene.gaussians import Gaussians
 from fewsplat.scene.lighting import networks
-from fewsplat.scene.lighting.light import Component, Light, Lighting
+from fewsplat.scene.lighting.light import COMPONENTS, Component, Light, Lighting
 from fewsplat.scene.lighting.shading import DIRECTION, NORMAL, OPENNESS, VISIBILITY, shade, shadings, to_srgb
 from fewsplat.scene.lighting.shadows import Shadows
 from fewsplat.scene.lighting.sky import dome, draw_sky
@@ -65,6 +66,8 @@ class Relighter:
 
     def colours(self, surface: Array, light: Light, component: Component | None) -> Array:
         """(3, ...) from blended channels, or from the Gaussians' own."""
+        if component not in (None, *COMPONENTS):
+            raise InputError(f"--component {component} is unknown; choose reflectance, visibility, sun or sky")
         if self.lighting.weights is not None:
             if component is None:
                 return networks.combine(surface)
@@ -97,7 +100,7 @@ class Relighter:
             features = features + self.features(light, wide.posed(np.diag([-1, 1, -1, 1]) @ wide.cam_from_world))
         colours = self.colours(features, light, component)[:, : len(self.gaussians)].T.clip(0, 1)
         lit = replace(self.gaussians, harmonics=((colours[:, None] - 0.5) / DC).astype(np.float32))
-        if component is not None:
+        if component is not None or not light.sky.any():
             return lit
         sky = dome(light.sky, self.lighting.compass, self.unit, camera.centre)
         return Gaussians(*map(np.concatenate, zip(vars(lit).values(), vars(sky).values(), strict=True)))

@@ -25,6 +25,7 @@ from fewsplat.train.loop import Watch, optimise, restructure_still, shots_of
 from fewsplat.train.poses import Poses
 from fewsplat.train.schedule import Schedule, decayed, default_steps
 from fewsplat.train.settings import TrainSettings
+from fewsplat.train.space import is_cut_out
 from fewsplat.train.step import Trainer
 from fewsplat.train.table import Table
 from fewsplat.train.view import View
@@ -82,6 +83,8 @@ def train_lit(
         table, solid = trainer.table, solid or trainer.table.count
         shots = shots_of(photos, space, trainer.poses, np.zeros((len(photos), 3)))
         lighting, shapes = model.lighting(table, solid), space.gaussians_in_world(gaussians(table))
+        if not settings.backdrop or all(map(is_cut_out, photos)):
+            lighting = replace(lighting, lights=tuple(replace(each, sky=0 * each.sky) for each in lighting.lights))
         unlit = Scene(shapes, shots, space.offset, space.unit, backdrop=table.count - solid, lighting=lighting)
         return replace(unlit.baked(), lighting=lighting)
 
@@ -106,8 +109,8 @@ def train_lit(
     result = scene(solid)
     if isinstance(model, Outdoor) and light_variety(result) < ONE_LIGHT:
         log.warning(
-            "The photos all share one light, or nearly, so the split into reflectance, sun and sky "
-            "cannot be found: shadows stay in the reflectance. Add photos from other days or hours"
+            "The photos are all shaded alike, as in one light or on overcast days, so the split into reflectance, sun "
+            "and sky cannot be found: shadows stay in the reflectance. Add photos with the sun in other places"
         )
     return result, trainer.losses
 

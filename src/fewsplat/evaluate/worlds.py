@@ -1,0 +1,51 @@
+"""Noticing that cameras come from another reconstruction than a scene's own, and so lie in another world."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from fewsplat.capture.colmap import ModelView, as_stored
+from fewsplat.capture.photo import Photo, stem
+from fewsplat.capture.survey import survey
+from fewsplat.evaluate.cameras import carry, pair_errors
+from fewsplat.geometry.camera import Camera
+from fewsplat.scene.scene import Scene
+
+log = logging.getLogger(__name__)
+
+_APART = 0.05  # of the scene's unit: more than refining moves a camera
+_COPIED, _UNRELATED = 1e-3, 10.0  # degrees of relative rotation
+_COMPARED = 12
+
+
+def moved_since(scene: Scene, source: Path) -> bool:
+    """Whether the input's cameras of the training photos are no longer those that the scene was fitted with."""
+    given = {stem(name): each.cam_from_world for name, each in survey(source, unposed=False).cameras.items()}
+    shared = [(camera, camera.posed(given[name])) for name, camera in scene.cameras.items() if name in given]
+    return _apart(scene, shared)
+
+
+def into_scene(scene: Scene, views: Sequence[ModelView]) -> Callable[[Camera], Camera]:
+    """What takes a model's cameras to the world of a scene that solved its own.
+
+    The model must hold some of the same photos, placed alike by another solver. A path that only shares their names is
+    not alike, and a copy that was moved on purpose is exactly alike.
+    """
+    theirs = {view.stem: view.stated for view in views}
+    shots = [shot for shot in scene.shots if shot.stem in theirs and scene.solved]
+    shots = shots[:: len(shots) // _COMPARED + 1]
+    given = [theirs[shot.stem] for shot in shots]
+    ours = [as_stored(Photo(shot.name, np.empty(0), shot.camera, source=shot.source))[0] for shot in shots]
+    if len(shots) > 1 and _apart(scene, list(zip(ours, given, strict=True))):
+        turns, baselines = np.median(pair_errors(given, ours), axis=1)
+        if _COPIED < turns < _UNRELATED and baselines < 2 * _UNRELATED:
+            log.warning("--cameras is another reconstruction of these photos, and is moved into the scene's world")
+            return partial(carry, true=given, solved=ours)
+    return lambda camera: camera
+
+
+def _apart(scene: Scene, pairs: Sequence[tuple[Camera, Camera]]) -> bool:
+    return bool(pairs and np.median([np.linalg.norm(a.centre - b.centre) for a, b in pairs]) > _APART * scene.unit)

@@ -1,0 +1,96 @@
+"""Results among the user's own files: neither is lost, and neither passes for the other."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import raycast
+from PIL import Image
+
+import fewsplat
+from fewsplat.capture.load import list_views
+from fewsplat.pipeline.output import Output
+
+QUICK = "--views", "0", "2", "--steps", "1", "--size", "64"
+
+
+@pytest.fixture
+def out(clean, tmp_path):
+    """A copy with new times, as `cp -r` makes."""
+    return shutil.copytree(clean[1], tmp_path / "out", copy_function=shutil.copy)
+
+
+@pytest.mark.parametrize("name", ["scene.ply", "sparse/0/cameras.bin", "sparse/0/project.ini"])
+def test_a_result_that_the_user_changed_or_added_to_is_theirs(clean, out, refused, run, name):
+    (out / name).write_text("mine")
+    assert name in refused("fit", clean[0], "-o", out, *QUICK) and (out / name).read_text() == "mine"
+    (out / name).unlink()
+    (out / "sparse/0/.DS_Store").touch()
+    run("fit", clean[0], "-o", out, *QUICK)
+
+
+def test_a_file_that_appears_during_the_run_is_kept(tmp_path):
+    with pytest.raises(fewsplat.InputError, match=r"a\.txt"), Output(tmp_path, ["a.txt"]).writing() as draft:
+        (draft / "a.txt").write_text("ours"), (tmp_path / "a.txt").write_text("mine")
+    assert (tmp_path / "a.txt").read_text() == "mine"
+
+
+def test_a_ledger_of_names_alone_is_taken_over_and_an_empty_one_claims_nothing(clean, out, run, refused):
+    ledger = out / ".fewsplat/written.json"
+    ledger.write_text(json.dumps(list(json.loads(ledger.read_text()))))
+    run("fit", clean[0], "-o", out, *QUICK)
+    (out / "scene.ply").write_text("mine")
+    assert "scene.ply" in refused("fit", clean[0], "-o", out, *QUICK)
+    ledger.write_text("")
+    assert "did not write" in refused("fit", clean[0], "-o", out, *QUICK)
+
+
+def test_a_shorter_series_leaves_none_of_a_longer_one_but_the_users(tmp_path):
+    for count in 4, 2:
+        with Output(tmp_path, names := [f"time_{i}.ply" for i in range(count)]).writing("time_*.ply") as draft:
+            for name in names:
+                (draft / name).write_text(str(count))
+        (tmp_path / "time_3.ply").write_text("mine")
+    assert [file.read_text() for file in sorted(tmp_path.glob("*.ply"))] == ["2", "2", "mine"]
+
+
+def test_depth_leaves_a_fits_cameras_alone(clean, out, refused):
+    assert "holds a fit" in refused("depth", clean[0], "-o", out)
+
+
+def test_exported_cameras_replace_only_exported_cameras(out, run, refused, tmp_path):
+    path = tmp_path / "transforms.json"
+    run("export", out, "-o", path), run("export", out, "-o", path)
+    path.write_text(mine := json.dumps({"frames": []}))
+    assert "exists" in refused("export", out, "-o", path) and path.read_text() == mine
+
+
+def test_an_export_goes_through_a_link(out, run, tmp_path):
+    (tmp_path / "link.ply").symlink_to(tmp_path / "served.ply")
+    run("export", out, "-o", tmp_path / "link.ply")
+    assert (tmp_path / "served.ply").read_bytes() == (out / "scene.ply").read_bytes()
+
+
+@pytest.mark.parametrize("place", ["", "images", "images/day2", "day2"])
+def test_renders_neither_hide_photos_nor_pass_for_them(out, run, tmp_path, place):
+    root, photos = tmp_path / "input", ["images/day1/a", "images/day2/b"] if "/" in place else ["a", "b"]
+    for name in photos:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(raycast.views(1)[0].pixels).save(root / f"{name}.png")
+    run("render", out, "-o", root / place, "--cameras", out)
+    assert list_views(root) == ["a", "b"]
+
+
+@pytest.mark.parametrize("place", ["", "images"])
+def test_renders_alone_are_an_input(out, run, tmp_path, place):
+    run("render", out, "-o", tmp_path / "input" / place, "--cameras", out)
+    assert list_views(tmp_path / "input") == ["0", "2", "4"]
+
+
+def test_python_takes_numpys_numbers_and_arrays(clean, tmp_path):
+    plain = fewsplat.fit(clean[0], views=["0", "2"], seed=1, steps=2, size=64)
+    scene = fewsplat.fit(clean[0], views=np.array([0, 2]), seed=np.int64(1), steps=np.int32(2), size=np.int64(64))
+    assert np.array_equal(scene.gaussians.means, plain.gaussians.means)
+    with pytest.raises(fewsplat.InputError, match="safetensors"):
+        scene.save(tmp_path / "scene.ply")
