@@ -105,3 +105,15 @@ def test_a_photo_close_to_all_the_others_keeps_its_depth(caplog):
     for prior, view in zip(estimate(views), views, strict=True):
         assert np.median(np.abs(prior.depth / view.depth - 1)) < 0.03
     assert "1.png: depth is mostly guessed" in caplog.text
+
+
+def test_a_second_shot_from_almost_the_same_spot_costs_no_depth():
+    views = raycast.views(3, step=12.0)
+    priors = estimate([*views, turned(views[1], 3, "again.png", move=1e-4)])
+    assert min(np.mean(prior.trust == VERIFIED) for prior in priors) > 0.6
+
+
+def test_a_camera_that_is_wrongly_far_away_does_not_make_the_others_one_spot():
+    *views, last = raycast.views(4)
+    priors = estimate([*views, replace(last, camera=last.camera.rebased(np.array([900.0, 0, 0])))])
+    assert [np.mean(prior.trust == VERIFIED) > 0.6 for prior in priors] == [True, True, True, False]

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from fewsplat.capture.photo import Photo
@@ -12,6 +13,8 @@ from fewsplat.geometry.camera import Camera
 # Ranks by nearness: the closest cameras, and some farther ones for parallax.
 _FIRST = 0, 1, 2, 3, 6, 12
 _LATER = *range(24), 28, 34, 42, 52, 64, 80, 100, 128
+_SAME_SPOT = 0.005
+"""Of the distance to the farthest first source. A second shot from so near would stretch the search past any depth."""
 
 
 def warp(here: Camera, there: Camera) -> Array:
@@ -28,7 +31,22 @@ def elsewhere(photos: Sequence[Photo]) -> list[list[int]]:
     distances = np.linalg.norm(centres[:, None] - centres, axis=-1)
     pictures = np.array([zlib.crc32(photo.pixels.tobytes()) for photo in photos])
     rounding = 1e-5 * distances.max() + 1e-12 * np.abs(centres).max()
-    return [np.flatnonzero(row).tolist() for row in (distances > rounding) & (pictures[:, None] != pictures)]
+    apart = (distances > rounding) & (pictures[:, None] != pictures)
+    for i, j in np.argwhere(apart & (distances < _SAME_SPOT * np.sort(distances)[:, : _FIRST[-1] + 2][:, -1:])):
+        apart[i, j] = _moved(photos[i], photos[j])  # it may be the far camera that is wrong
+    return [np.flatnonzero(row).tolist() for row in apart]
+
+
+def _moved(here: Photo, there: Photo) -> bool:
+    """Whether two photos overlap, but a turn alone does not bring their edges into line."""
+    sizes = ([max(2, 128 * side // max(p.pixels.shape)) for side in p.pixels.shape[1::-1]] for p in (here, there))
+    here, there = (photo.resized(*size) for photo, size in zip((here, there), sizes, strict=True))
+    own, other = (photo.pixels.mean(axis=2) for photo in (here, there))
+    turn, flags = warp(here.camera, there.camera)[:, :3], cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR
+    other = cv2.warpPerspective(other, turn, own.shape[::-1], flags=flags, borderValue=np.nan)
+    edges = np.reshape([np.gradient(picture) for picture in (own, other)], (2, -1))
+    a, b = edges[:, np.isfinite(edges[1])]
+    return bool(a @ b < 0.5 * np.sqrt((a @ a) * (b @ b)))
 
 
 def grid(camera: Camera, q: float) -> Array:
