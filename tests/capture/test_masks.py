@@ -80,3 +80,9 @@ def test_masks_that_do_not_belong_stop(scene, check):
     check.stops(scene, "holds the photos themselves", masks=scene / "images")
     save(scene / "masks/1.png", KEEP[:100])
     check.stops(scene, r"1\.png is 200x100 but 1\.png is 200x150")
+
+
+@pytest.mark.parametrize("folder", ["mask", "images/masks"])
+def test_masks_are_found_in_their_other_usual_places_and_every_label_is_kept(scene, load, folder):
+    save(scene / folder / "1.png", np.uint8(KEEP * (1 + np.arange(200) // 50)))
+    assert np.array_equal(load(scene).photos[1].mask, KEEP)

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import av
 import numpy as np
 import pytest
 import raycast
@@ -10,6 +11,7 @@ from PIL import Image
 
 import fewsplat
 from fewsplat.capture.load import list_views
+from fewsplat.evaluate.metrics import psnr
 from fewsplat.pipeline.output import Output
 
 QUICK = "--views", "0", "2", "--steps", "1", "--size", "64"
@@ -86,6 +88,15 @@ def test_renders_neither_hide_photos_nor_pass_for_them(out, run, tmp_path, place
 def test_renders_alone_are_an_input(out, run, tmp_path, place):
     run("render", out, "-o", tmp_path / "input" / place, "--cameras", out)
     assert list_views(tmp_path / "input") == ["0", "2", "4"]
+
+
+def test_a_name_that_ends_in_mp4_gives_that_video_and_replaces_none(out, run, refused, tmp_path):
+    model = raycast.write(tmp_path / "path", views := raycast.views(2, 101, 75))
+    run("render", out, "-o", tmp_path / "film.mp4", "--cameras", model)
+    with av.open(tmp_path / "film.mp4") as video:
+        frames = [frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)]
+    assert all(psnr(frame, view.pixels[:74, :100]) > 24 for frame, view in zip(frames, views, strict=True))
+    assert "exists" in refused("render", out, "-o", tmp_path / "film.mp4")
 
 
 def test_python_takes_numpys_numbers_and_arrays(clean, tmp_path):

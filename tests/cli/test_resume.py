@@ -160,6 +160,10 @@ def test_a_batch_outlives_a_bad_scene_and_goes_on_after_the_last_finished_one(cl
     command = "batch", *sources, "-o", tmp_path / "out", "--views", "0", "2", "--steps", "2"
     assert "Interrupted" in refused(*command)
     assert "1 of 3 scenes failed (bad)" in refused(*command) and begun == ["a", "bad", "c", "c"]
+    begun.clear()
+    assert "Interrupted" in refused(*command)
+    shutil.rmtree(tmp_path / "out/a")
+    assert "failed" in refused(*command) and begun[3:] == ["a", "c"]
     assert scene_bytes(tmp_path / "out/a") == scene_bytes(tmp_path / "out/c")
     assert "both be written" in refused("batch", sources[0], sources[0], "-o", tmp_path / "out")
     assert "one scene" in refused(*command, "--masks", tmp_path)

@@ -120,14 +120,21 @@ def test_given_cameras_keep_their_unit(tmp_path, caplog):
 def test_a_photo_whose_sensor_and_camera_disagree_is_named(scene, caplog):
     np.save("lidar/2.npy", sensors.points(np.random.default_rng(0), 1.5 * VIEWS[2].depth, 500))
     fewsplat.estimate_depth(scene, sensor_depth="lidar", mono="none")
-    assert "disagree on the scale of 2.png:" in caplog.text
+    assert "disagree on the scale of 2.png;" in caplog.text
 
 
 def test_a_photo_whose_sensor_and_camera_share_no_one_scale_is_named(scene, caplog):
     depth = VIEWS[2].depth * np.geomspace(0.3, 3, VIEWS[2].depth.shape[1])
     np.save("lidar/2.npy", sensors.points(np.random.default_rng(0), depth.astype(np.float32), 500))
     fewsplat.estimate_depth(scene, sensor_depth="lidar", mono="none")
-    assert "disagree on the scale of 2.png:" in caplog.text
+    assert "disagree on the scale of 2.png;" in caplog.text
+
+
+def test_depth_that_fits_no_photo_is_named_too(scene, caplog):
+    for index, view in enumerate(VIEWS):
+        np.save(f"lidar/{index}.npy", view.depth * np.geomspace(0.3, 3, view.depth.shape[1], dtype=np.float32))
+    fewsplat.estimate_depth(scene, sensor_depth="lidar", mono="none", size=100)
+    assert "disagree on the scale of 0.png, 1.png" in caplog.text
 
 
 def test_one_rgbd_photo_makes_a_splat(tmp_path):

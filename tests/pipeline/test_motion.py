@@ -89,6 +89,12 @@ def test_a_fly_through_plays_the_clip_unless_a_frame_is_named(fitted, tmp_path):
     assert psnr(playing, tenth(frame=10)) > 8 + psnr(playing, tenth(frame=0))
 
 
+def test_one_cameras_video_is_not_scored_as_photos(fitted, tmp_path):
+    moving.write_video(tmp_path / "cam2.mp4", [moving.still("cam2").pixels] * 2)
+    with pytest.raises(fewsplat.InputError, match="--views cam2"):
+        fewsplat.eval(fitted[1], tmp_path / "cam2.mp4")
+
+
 def test_a_late_camera_is_found_and_frames_keep_their_numbers(fitted, tmp_path, caplog):
     moving.write(tmp_path, 16, video=True, times={"cam0": range(3, 16)})
     scene = fewsplat.fit(tmp_path, **OPTIONS)

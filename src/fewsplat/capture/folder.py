@@ -12,7 +12,9 @@ from fewsplat.runtime.ledger import Ledger
 
 log = logging.getLogger(__name__)
 
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".heic", ".heif", ".webp", ".avif", ".tif", ".tiff", ".bmp", ".ppm", ".pgm")
+_JPEGS = ".jpg", ".jpeg", ".jfif"
+_RAWS = ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"
+PHOTO_SUFFIXES = (*_JPEGS, ".png", ".heic", ".heif", ".webp", ".avif", ".tif", ".tiff", ".bmp", ".ppm", ".pgm")
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mts", ".m2ts")
 _NOT_PHOTO_FOLDERS = ("masks", "mask", "depth", "depths", "trust", "sparse", "__macosx", "@eadir")
 _OUTPUT_FILES = ("scene.safetensors", "report.json", "metrics.json", "points.ply")
@@ -85,6 +87,16 @@ def find_photos(root: Path) -> dict[str, Path]:
     paths = paths or files(folder)
     masks = {path.with_name(f"{path.name}.png") for path in paths}
     return {path.relative_to(folder).as_posix(): path for path in paths if path not in masks}
+
+
+def warn_of_unused(root: Path, photos: Collection[Path]) -> None:
+    """Name the pictures near `photos` that are not among them, and are no copies by their names."""
+    stems, folders = {path.stem for path in photos}, {path.parent for path in photos}
+    if raws := [path.name for folder in sorted(folders) for path in files(folder, _RAWS) if path.stem not in stems]:
+        log.warning("Left out %s: raw files are not read; export them as JPEG", listed(raws))
+    others = {path.parent for path in _walk(root) if path.stem not in stems} - folders
+    if others:
+        log.warning("Left out the photos in %s; to use a folder, give its path", listed(sorted(others)))
 
 
 def subfolders(folder: Path) -> Iterator[Path]:

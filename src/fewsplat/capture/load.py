@@ -12,7 +12,16 @@ import numpy as np
 from fewsplat.capture import video
 from fewsplat.capture.colmap_files import read_points
 from fewsplat.capture.decode import MIN_SIDE, read_photo
-from fewsplat.capture.folder import Finder, child, listed, meant_by, natural, require_distinct_stems
+from fewsplat.capture.folder import (
+    Finder,
+    child,
+    listed,
+    meant_by,
+    natural,
+    photo_folder,
+    require_distinct_stems,
+    warn_of_unused,
+)
 from fewsplat.capture.masks import find_masks, with_mask
 from fewsplat.capture.photo import Capture, Distortion, Photo, Source, stem
 from fewsplat.capture.place import place
@@ -92,7 +101,11 @@ def _names(root: Path, found: Survey, views: tuple[str, ...], run: Run) -> list[
         if found.absent:
             log.warning("Left out %s: named in %s, but not found", listed(found.absent), found.camera_file)
         if found.camera_file and (extra := [name for name in found.photos if name not in found.cameras]):
-            log.warning("Left out %s: no camera in %s", listed(extra), found.camera_file)
+            log.warning(
+                "Left out %s: no camera in %s; --unposed solves cameras for all", listed(extra), found.camera_file
+            )
+        if not (found.camera_file or found.video):
+            warn_of_unused(root, found.photos.values())
         return sorted(_available(found, run), key=natural)
     if found.video and not found.camera_file:
         return [video.frame_name(index) for index in sorted({video.frame_index(v, found.video) for v in views})]
@@ -130,7 +143,8 @@ def _mask_files(root: Path, found: Survey, names: list[str], folder: Path | None
             if (path := finder.find(mask)) is None or path == found.photos.get(name):
                 raise InputError(f"{mask}, the mask_path in {found.camera_file}, is missing; restore or remove it")
             masks[name] = path
-    if not masks and (beside := child(root, "masks")).is_dir():
+    places = (child(folder, name) for folder in (root, photo_folder(root)) for name in ("masks", "mask"))
+    if not masks and (beside := next(filter(Path.is_dir, places), None)):
         return find_masks(names, beside, asked_for=False)
     return masks
 

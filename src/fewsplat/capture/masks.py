@@ -66,4 +66,5 @@ def _black(image: Image.Image) -> Array:
         values = np.maximum(np.maximum(red, green), blue)
         if alpha.min() < 128:
             return (alpha < 128) | (values == 0)
-    return values <= values.max() / 2
+    labels = values.dtype.kind in "iu" and values.max() < 128  # each object has a number
+    return values <= (0 if labels else values.max() / 2)

@@ -67,12 +67,14 @@ def with_sensor(
             "The cameras' unit is %.4g of the sensor's metres, and the result is in that unit; "
             "if the cameras are metric, state the sensor's unit with --depth-scale", metres,
         )  # fmt: skip
-    if metres is not None:
-        usual = 1.0 if solved else metres
-        own = {photos[i].name: _log_ratios({i: each}, priors) - np.log(usual) for i, each in sensed.items()}
-        gaps = {name: np.median(np.abs(ratios)) for name, ratios in own.items() if len(ratios)}
-        if odd := [name for name, gap in gaps.items() if gap > np.log(_OTHER_UNIT)]:
-            log.warning("The sensor and stereo disagree on the scale of %s: a camera may be wrong", listed(odd))
+    usual = 1.0 if solved or metres is None else metres
+    own = {photos[i].name: _log_ratios({i: each}, priors) - np.log(usual) for i, each in sensed.items()}
+    gaps = {name: np.median(np.abs(ratios)) for name, ratios in own.items() if len(ratios)}
+    if odd := [name for name, gap in gaps.items() if gap > np.log(_OTHER_UNIT)]:
+        log.warning(
+            "The sensor and stereo disagree on the scale of %s; check the cameras, and that each depth file is its "
+            "photo's own, upright, and not inverse depth", listed(odd),
+        )  # fmt: skip
     for i, (depth, measured) in sensed.items():
         priors[i] = _prior(photos[i], depth / np.float32(unit), measured)
     return capture, priors

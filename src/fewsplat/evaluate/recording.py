@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fewsplat.capture.photo import Capture
-from fewsplat.capture.rig.feeds import find_feeds
+from fewsplat.capture.rig.layouts import find_feeds
 from fewsplat.capture.rig.recording import Recording, Track, chosen, load_recording
 from fewsplat.capture.rig.sync import synchronised
 from fewsplat.capture.settings import CaptureSettings

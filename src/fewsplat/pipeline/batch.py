@@ -35,10 +35,14 @@ def batch(inputs: Sequence[str | Path] | str | Path, output: str | Path, **optio
     with machines(settings), Journal() as journal:
         (top / STATE).mkdir(parents=True, exist_ok=True)
         with keeping(top / STATE, "batch", stage_key([settings, *(source for source, _ in jobs)]), journal):
-            results = kept(partial(spread, partial(_fit, replace(settings, ray=None))), jobs)
-            for number, (_, folder) in enumerate(jobs, 1):
+            fitted = partial(spread, partial(_fit, replace(settings, ray=None)))
+            results = kept(fitted, jobs)
+            for number, (source, folder) in enumerate(jobs, 1):
                 log.info("Scene %d of %d: %s", number, len(jobs), folder.name)
-                if failure := next(results):
+                failure = next(results)
+                if not (failure or all((folder / name).exists() for name in FILES)):  # removed since the last run
+                    (failure,) = fitted([(source, folder)])
+                if failure:
                     log.warning("Left out %s: %s", folder.name, failure)
                     failures[folder.name] = failure
     if failures:

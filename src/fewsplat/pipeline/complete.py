@@ -44,6 +44,8 @@ def complete_depth(
     target = None if output is None else Path(output)
     if isinstance(photo, Path) and photo.is_dir() and isinstance(given, Path):
         return _complete_folder(completer, photo, given, target)
+    if isinstance(photo, Path) and isinstance(given, Path) and given.is_dir():
+        given = find_depth_files([photo.name], given)[photo.name]
     if target:
         if target.suffix.lower() not in (".npy", ".png"):
             raise InputError(f"-o {target} is of no known kind; end it in .npy for metres or .png for millimetres")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fewsplat.capture.photo import Photo
-from fewsplat.capture.rig.feeds import find_feeds
+from fewsplat.capture.rig.layouts import find_feeds
 from fewsplat.capture.survey import survey
 from fewsplat.evaluate.halves import align_lit, render_like, split
 from fewsplat.evaluate.metrics import Measures, psnr, ssim, stated

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fewsplat.capture.colmap import write_model
-from fewsplat.capture.rig.feeds import find_feeds
+from fewsplat.capture.rig.layouts import find_feeds
 from fewsplat.evaluate.metrics import psnr
 from fewsplat.pipeline.geometry import Geometry, find_geometry
 from fewsplat.pipeline.lighting import component_pictures, light_facts

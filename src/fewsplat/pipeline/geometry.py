@@ -10,7 +10,7 @@ import numpy as np
 
 from fewsplat.capture.load import load_capture
 from fewsplat.capture.photo import Capture
-from fewsplat.capture.rig.feeds import find_feeds
+from fewsplat.capture.rig.layouts import find_feeds
 from fewsplat.capture.rig.recording import Recording
 from fewsplat.depth.estimate import estimate_priors
 from fewsplat.depth.mono.maps import MonoSource

@@ -1,12 +1,14 @@
 """`fewsplat render`."""
 
 import logging
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fewsplat.capture.colmap import read_views
 from fewsplat.evaluate.worlds import into_scene
+from fewsplat.geometry.arrays import Array
 from fewsplat.pipeline.lighting import chosen_light
 from fewsplat.pipeline.options import LightOptions
 from fewsplat.pipeline.output import Output, write_png
@@ -28,6 +30,7 @@ def render(
 ) -> list[Path]:
     """Write a picture for each image of the COLMAP model `cameras`, or else a fly-through. Returns the files.
 
+    If `output` ends in .mp4, the pictures are that one video.
     A moving scene is shown at `frame`. Without one, pictures are of its first frame, and a fly-through plays it.
     A scene with lighting takes the fields of `LightOptions`.
     """
@@ -35,22 +38,32 @@ def render(
     scene = scene if frame is None else scene.at(frame)
     options = LightOptions(**lighting)
     draw = partial(scene.render, light=chosen_light(scene, options, cameras), component=options.component)
-    if cameras is not None:
-        views = read_views(Path(cameras))
-        carried = into_scene(scene, views)
-        names = [f"{view.stem}.png" for view in views]
-        with Output(output, names, Path(cameras)).writing() as folder:
-            drawn = track(zip(names, views, strict=True), "Rendering", len(views))
-            pictures = ((folder / name, view.finish(draw(carried(view.camera)).pixels)) for name, view in drawn)
-            overlap(lambda picture: write_png(*picture), pictures)
-    elif scene.shots:
-        names = [_VIDEO]
-        with Output(output, names).writing() as folder:
-            path = flight([shot.camera for shot in scene.shots], scene.unit)
-            film = playing(path, scene.motion) if scene.motion else [(camera, 0.0) for camera in path]
-            write_video(folder / _VIDEO, (draw(*f).pixels for f in track(film, "Rendering", len(film))))
-    else:
+    target, views = Path(output), [] if cameras is None else read_views(Path(cameras))
+    if not (views or scene.shots):
         raise InputError("This scene has no cameras to fly between; pass --cameras with a COLMAP model")
-    files = [Path(output, name) for name in names]
+    carried = into_scene(scene, views)
+
+    def pictures() -> Iterator[Array]:
+        if views:
+            return (view.finish(draw(carried(view.camera)).pixels) for view in track(views, "Rendering", len(views)))
+        path = flight([shot.camera for shot in scene.shots], scene.unit)
+        film = playing(path, scene.motion) if scene.motion else [(camera, 0.0) for camera in path]
+        return (draw(*each).pixels for each in track(film, "Rendering", len(film)))
+
+    if target.suffix.lower() == ".mp4" and not target.is_dir():
+        files = [target]
+        if target.exists():
+            raise InputError(f"-o {target} exists, and may be footage; move it, or give another name")
+        if len({(view.stated.width, view.stated.height) for view in views}) > 1:
+            raise InputError(f"The cameras of {cameras} differ in size, which a video cannot; give -o a folder")
+        write_video(target, pictures())
+    else:
+        names = [f"{view.stem}.png" for view in views] or [_VIDEO]
+        files = [target / name for name in names]
+        with Output(output, names, Path(cameras) if cameras else None).writing() as folder:
+            if views:
+                overlap(lambda pair: write_png(folder / pair[0], pair[1]), zip(names, pictures(), strict=True))
+            else:
+                write_video(folder / _VIDEO, pictures())
     logging.getLogger(__name__).info("Wrote %s", files[0] if len(files) == 1 else f"{len(files)} pictures to {output}")
     return files

@@ -54,7 +54,7 @@ def _chain(points: Array) -> Array:
 
 
 def write_video(path: Path, frames: Iterable[Array]) -> None:
-    """An H.264 file of (H, W, 3) uint8 frames with even sides."""
+    """An H.264 file of (H, W, 3) uint8 frames. An odd side loses its last line."""
     import av
 
     with replacing(path) as draft, av.open(str(draft), "w") as file:
@@ -63,6 +63,7 @@ def write_video(path: Path, frames: Iterable[Array]) -> None:
         codec.pix_fmt, codec.colorspace = "yuv420p", 6  # BT.601, as the conversion uses
 
         def encode(pixels: Array) -> None:
+            pixels = np.ascontiguousarray(pixels[: len(pixels) & ~1, : pixels.shape[1] & ~1])
             if not codec.is_open:
                 codec.height, codec.width = pixels.shape[:2]
             file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))

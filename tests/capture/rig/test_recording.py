@@ -10,7 +10,7 @@ import raycast_motion as moving
 from PIL import Image
 
 from fewsplat.capture.rig import sync
-from fewsplat.capture.rig.feeds import find_feeds
+from fewsplat.capture.rig.layouts import find_feeds
 from fewsplat.capture.rig.recording import load_recording
 from fewsplat.capture.rig.sync import synchronised
 from fewsplat.capture.settings import CaptureSettings

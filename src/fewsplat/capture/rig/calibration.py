@@ -16,7 +16,8 @@ from fewsplat.capture.given import Given, from_camera_axes, reading, text
 from fewsplat.capture.lens import from_colmap
 from fewsplat.capture.nerf import read_poses_bounds
 from fewsplat.capture.photo import Distortion, stem
-from fewsplat.capture.rig.feeds import TECHNICOLOR, Feed
+from fewsplat.capture.rig.feeds import Feed
+from fewsplat.capture.rig.layouts import TECHNICOLOR
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
 from fewsplat.raster.projection import rotation

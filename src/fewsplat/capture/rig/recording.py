@@ -17,7 +17,8 @@ from fewsplat.capture.photo import Capture, Photo
 from fewsplat.capture.place import place
 from fewsplat.capture.rig import clock
 from fewsplat.capture.rig.calibration import find_calibration
-from fewsplat.capture.rig.feeds import Feed, find_feeds, frame_times
+from fewsplat.capture.rig.feeds import Feed, frame_times
+from fewsplat.capture.rig.layouts import find_feeds
 from fewsplat.capture.settings import CaptureSettings
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
