@@ -13,7 +13,7 @@ from fewsplat.geometry.camera import Camera
 # Ranks by nearness: the closest cameras, and some farther ones for parallax.
 _FIRST = 0, 1, 2, 3, 6, 12
 _LATER = *range(24), 28, 34, 42, 52, 64, 80, 100, 128
-_SAME_SPOT = 0.005
+_SAME_SPOT = 0.002
 """Of the distance to the farthest first source. A second shot from so near would stretch the search past any depth."""
 
 
