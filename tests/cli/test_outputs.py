@@ -13,6 +13,7 @@ import fewsplat
 from fewsplat.capture.load import list_views
 from fewsplat.evaluate.metrics import psnr
 from fewsplat.pipeline.output import Output
+from fewsplat.viewer.paths import write_path
 
 QUICK = "--views", "0", "2", "--steps", "1", "--size", "64"
 
@@ -55,6 +56,13 @@ def test_a_shorter_series_leaves_none_of_a_longer_one_but_the_users(tmp_path):
                 (draft / name).write_text(str(count))
         (tmp_path / "time_3.ply").write_text("mine")
     assert [file.read_text() for file in sorted(tmp_path.glob("*.ply"))] == ["2", "2", "mine"]
+
+
+def test_a_shorter_camera_path_replaces_a_longer_one(out, run, tmp_path):
+    for name, count in ("1", 3), ("2", 2):
+        write_path(out / "camera-paths" / name, [raycast.arc_camera(0, 32, 24)] * count)
+        run("render", out, "-o", tmp_path / "frames", "--cameras", out / "camera-paths" / name)
+    assert sorted(file.name for file in tmp_path.glob("frames/*.png")) == ["00000.png", "00001.png"]
 
 
 def test_depth_leaves_a_fits_cameras_alone(clean, out, refused):

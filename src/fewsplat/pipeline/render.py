@@ -17,6 +17,7 @@ from fewsplat.runtime.progress import track
 from fewsplat.runtime.threads import overlap
 from fewsplat.scene.flight import flight, playing, write_video
 from fewsplat.scene.scene import Scene
+from fewsplat.viewer.paths import FRAMES, PATHS
 
 _VIDEO = "flythrough.mp4"
 
@@ -60,7 +61,9 @@ def render(
     else:
         names = [f"{view.stem}.png" for view in views] or [_VIDEO]
         files = [target / name for name in names]
-        with Output(output, names, Path(cameras) if cameras else None).writing() as folder:
+        model = Path(cameras) if cameras else None
+        series = FRAMES if model and model.resolve().parent.name == PATHS else ""
+        with Output(output, names, model).writing(series) as folder:
             if views:
                 overlap(lambda pair: write_png(folder / pair[0], pair[1]), zip(names, pictures(), strict=True))
             else:

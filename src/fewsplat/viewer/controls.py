@@ -13,7 +13,7 @@ from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
 from fewsplat.scene.formats import ply
 from fewsplat.scene.scene import Scene, Shot
-from fewsplat.viewer.paths import through, write_path
+from fewsplat.viewer.paths import PATHS, through, write_path
 from fewsplat.viewer.stage import vertical_fov
 
 if TYPE_CHECKING:
@@ -168,7 +168,7 @@ def path(viewer: "Viewer") -> None:
 
     @save.on_click
     def _(_: object) -> None:
-        folders = (viewer.folder / "camera-paths" / str(number) for number in count(1))
+        folders = (viewer.folder / PATHS / str(number) for number in count(1))
         folder = next(folder for folder in folders if not folder.exists())
         try:
             write_path(folder, through(keys, seconds.value))

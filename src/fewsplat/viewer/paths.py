@@ -10,6 +10,9 @@ from fewsplat.capture.photo import Photo
 from fewsplat.geometry.camera import Camera, rigid
 from fewsplat.scene.flight import FPS
 
+PATHS, FRAMES = "camera-paths", "[0-9]" * 5 + ".png"
+"""The folder that holds the paths, and the pattern of a path's names."""
+
 
 def through(keys: Sequence[Camera], seconds: float) -> list[Camera]:
     """A camera for each frame, through the keys in order at even times, with the first's lens."""
