@@ -65,8 +65,10 @@ def test_a_shorter_camera_path_replaces_a_longer_one(out, run, tmp_path):
     assert sorted(file.name for file in tmp_path.glob("frames/*.png")) == ["00000.png", "00001.png"]
 
 
-def test_depth_leaves_a_fits_cameras_alone(clean, out, refused):
-    assert "holds a fit" in refused("depth", clean[0], "-o", out)
+def test_depth_joins_a_fit_only_with_the_same_cameras(clean, out, run, refused):
+    command = "depth", clean[0], "-o", out, "--views", "0", "2"
+    assert "holds a fit" in refused(*command) and "holds a fit" in refused(*command, "4", "--unposed")
+    run(*command, "4")
 
 
 def test_exported_cameras_replace_only_exported_cameras(out, run, refused, tmp_path):

@@ -28,6 +28,13 @@ def moved_since(scene: Scene, source: Path) -> bool:
     return _apart(scene, shared)
 
 
+def fitted_to(scene: Scene, photos: Sequence[Photo]) -> bool:
+    """Whether these are the scene's photos, in its world."""
+    cameras = scene.cameras
+    same = {photo.stem for photo in photos} == cameras.keys()
+    return same and not _apart(scene, [(photo.camera, cameras[photo.stem]) for photo in photos])
+
+
 def into_scene(scene: Scene, views: Sequence[ModelView]) -> Callable[[Camera], Camera]:
     """What takes a model's cameras to the world of a scene that solved its own.
 

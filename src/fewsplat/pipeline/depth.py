@@ -10,6 +10,7 @@ import numpy as np
 
 from fewsplat.capture.colmap import write_model
 from fewsplat.depth.fuse import fuse
+from fewsplat.evaluate.worlds import fitted_to
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
 from fewsplat.pipeline.geometry import Geometry, find_geometry
@@ -22,7 +23,7 @@ from fewsplat.runtime.journal import Journal
 from fewsplat.runtime.kept import kept
 from fewsplat.runtime.threads import threaded
 from fewsplat.scene.formats.points import write_points
-from fewsplat.scene.scene import SCENE_FILE
+from fewsplat.scene.scene import SCENE_FILE, Scene
 from fewsplat.train.workspace import Workspace
 from fewsplat.viewer.report import section, write_report
 
@@ -47,13 +48,15 @@ def estimate_depth(input: str | Path, output: str | Path | None = None, **option
     """
     settings, source = DepthOptions(**options), Path(input)
     out = None if output is None else Output(output, _FILES, source)
-    if out and (out.folder / SCENE_FILE).exists():
-        raise InputError(f"-o {output} holds a fit, whose cameras and report would be replaced; give another folder")
     with machines(settings), Journal() as journal:
         geometry = find_geometry(source, settings, journal, out.state if out else None)
         if geometry.recording:
             logging.getLogger(__name__).warning("%s is a recording: this is the depth of its background", source)
         if out:
+            if (out.folder / SCENE_FILE).exists() and not fitted_to(Scene.load(out.folder), geometry.capture.photos):
+                raise InputError(
+                    f"-o {output} holds a fit with other cameras, which it would lose; give another folder"
+                )
             with out.writing() as folder, Stages(out.state, geometry.contents, journal).jobs("report"):
                 _write(folder, geometry, journal)
             logging.getLogger(__name__).info("Wrote %d depth maps to %s", len(geometry.priors), out.folder / "depth")
