@@ -9,7 +9,6 @@ import raycast
 from PIL import Image
 
 from fewsplat.capture.load import list_views
-from fewsplat.capture.rig.layouts import find_feeds
 
 
 def names(capture):
@@ -126,16 +125,3 @@ def test_pictures_that_are_passed_over_are_named(scene, load, caplog):
     (images / "0.DNG").touch(), (images / "7.DNG").touch()
     assert names(load(scene, unposed=True)) == ["0.png", "1.png", "2.jfif"]
     assert "Left out 7.DNG: raw" in caplog.text and f"the photos in {scene};" in caplog.text
-
-
-@pytest.mark.parametrize(
-    "paths",
-    [
-        ["IMG_1.HEIC", "IMG_1.MOV", "IMG_2.JPG", "IMG_2.MOV"],
-        ["transforms_train.json", *(f"{part}/r_{i}.png" for part in ("train", "val", "test") for i in range(3))],
-    ],
-)
-def test_live_photos_and_blender_sets_are_no_recordings(tmp_path, paths):
-    for path in map(tmp_path.joinpath, paths):
-        path.parent.mkdir(exist_ok=True), path.touch()
-    assert not find_feeds(tmp_path)

@@ -12,7 +12,7 @@ from fewsplat.capture import lens
 from fewsplat.capture.colmap_files import find_model, read_model
 from fewsplat.capture.folder import listed, natural, require_distinct_stems
 from fewsplat.capture.orientation import UNMIRRORED, inverse, turn_camera, turn_distortion
-from fewsplat.capture.photo import Distortion, Photo, stem
+from fewsplat.capture.photo import Distortion, Photo, Source, stem
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
 from fewsplat.runtime.errors import InputError
@@ -69,7 +69,7 @@ def write_model(
     model = pycolmap.Reconstruction()
     numbers: dict[tuple[object, ...], int] = {}
     for number, photo in enumerate(photos, 1):
-        camera, distortion = as_stored(photo)
+        camera, distortion = as_stored(photo.camera, photo.source)
         optics = lens.to_colmap(camera, distortion)
         key = (optics.model_name, camera.width, camera.height, *optics.params)
         if key not in numbers:
@@ -83,21 +83,20 @@ def write_model(
             colours = np.rint(255 * colours.clip(0, 1))
         for point, colour in zip(points.astype(np.float64), colours.astype(np.uint8), strict=True):
             model.add_point3D(point, pycolmap.Track(), colour)
-    if mirrored := [photo.name for photo in photos if _mirrored(photo)]:
+    if mirrored := [photo.name for photo in photos if _mirrored(photo.source)]:
         log.warning("%s describes %s upright: no camera sees mirrored pixels", folder, listed(mirrored))
     with replacing(Path(folder)) as draft:
         draft.mkdir()
         model.write_binary(draft)
 
 
-def _mirrored(photo: Photo) -> bool:
-    return photo.source is not None and photo.source.orientation in UNMIRRORED and not photo.source.flipped
+def _mirrored(source: Source | None) -> bool:
+    return source is not None and source.orientation in UNMIRRORED and not source.flipped
 
 
-def as_stored(photo: Photo) -> tuple[Camera, Distortion]:
-    """The camera and distortion of the photo's file, at full size and before any EXIF rotation."""
-    source = photo.source
+def as_stored(camera: Camera, source: Source | None) -> tuple[Camera, Distortion]:
+    """The camera and distortion of a photo's file, at full size and before any EXIF rotation."""
     if source is None:
-        return photo.camera, Distortion()
-    back = 1 if _mirrored(photo) else inverse(UNMIRRORED.get(source.orientation, source.orientation))
-    return turn_camera(photo.camera.resized(*source.size), back), turn_distortion(source.distortion, back)
+        return camera, Distortion()
+    back = 1 if _mirrored(source) else inverse(UNMIRRORED.get(source.orientation, source.orientation))
+    return turn_camera(camera.resized(*source.size), back), turn_distortion(source.distortion, back)

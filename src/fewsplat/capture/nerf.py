@@ -16,6 +16,8 @@ from fewsplat.geometry.camera import Camera
 
 log = logging.getLogger(__name__)
 
+TRANSFORMS = "transforms.json", "transforms_train.json"
+"""The file's names, by preference."""
 _PERSPECTIVE = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL", "FULL_OPENCV")
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from fewsplat.capture.decode import same_shape
 from fewsplat.capture.folder import child, files, folded, listed
 from fewsplat.capture.lens import to_colmap
-from fewsplat.capture.nerf import read_transforms
+from fewsplat.capture.nerf import TRANSFORMS, read_transforms
 from fewsplat.capture.orientation import turn_pixels, turn_size
 from fewsplat.capture.photo import Photo, Source, stem
 from fewsplat.capture.sensor_kitti import kitti_unit
@@ -48,7 +48,7 @@ def find_depth_files(names: Sequence[str], folder: Path) -> dict[str, Path]:
 def named_depth_files(names: Iterable[str], root: Path) -> dict[str, Path]:
     """The files that `depth_file_path` names in the transforms.json of an input."""
     named: dict[str, str | None] = {}
-    for path in (child(root, "transforms_train.json"), child(root, "transforms.json")):
+    for path in (child(root, name) for name in reversed(TRANSFORMS)):
         with suppress(InputError):  # had the cameras come from this file, its faults would be known by now
             named |= {folded(stem(given.name)): given.depth for given in read_transforms(path)}
     found = {}

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from fewsplat.capture.colmap_files import find_model, read_model
 from fewsplat.capture.folder import VIDEO_SUFFIXES, Finder, child, find_photos, inputs, listed, photo_folder
 from fewsplat.capture.given import Given
-from fewsplat.capture.nerf import read_poses_bounds, read_transforms
+from fewsplat.capture.nerf import TRANSFORMS, read_poses_bounds, read_transforms
 from fewsplat.runtime.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -74,7 +74,7 @@ def survey(root: Path, unposed: bool) -> Survey:
 def _camera_files(root: Path, names: list[str]) -> Iterator[tuple[Path, Callable[[Path], list[Given]]]]:
     if model := find_model(root):
         yield model, read_model
-    for name in ("transforms.json", "transforms_train.json"):
+    for name in TRANSFORMS:
         if (path := child(root, name)).is_file():
             yield path, read_transforms
     if names and (path := child(root, "poses_bounds.npy")).is_file():

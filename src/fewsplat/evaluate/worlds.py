@@ -45,7 +45,7 @@ def into_scene(scene: Scene, views: Sequence[ModelView]) -> Callable[[Camera], C
     shots = [shot for shot in scene.shots if shot.stem in theirs and scene.solved]
     shots = shots[:: len(shots) // _COMPARED + 1]
     given = [theirs[shot.stem] for shot in shots]
-    ours = [as_stored(Photo(shot.name, np.empty(0), shot.camera, source=shot.source))[0] for shot in shots]
+    ours = [as_stored(shot.camera, shot.source)[0] for shot in shots]
     if len(shots) > 1 and _apart(scene, list(zip(ours, given, strict=True))):
         turns, baselines = np.median(pair_errors(given, ours), axis=1)
         if _COPIED < turns < _UNRELATED and baselines < 2 * _UNRELATED:

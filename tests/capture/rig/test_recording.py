@@ -168,6 +168,8 @@ def test_every_layout_gives_the_same_cameras(tmp_path, layout):
     "names",
     [
         "IMG_1.HEIC IMG_1.MOV IMG_2.HEIC IMG_2.MOV IMG_3.HEIC",
+        "IMG_1.HEIC IMG_1.MOV IMG_2.JPG IMG_2.MOV",
+        " ".join(["transforms_train.json", *(f"{p}/r_{i}.png" for p in ("train", "val", "test") for i in range(3))]),
         "a/images/1.png a/images/2.png a/transforms.json b/images/1.png b/images/2.png b/transforms.json",
         "images/1.png images/2.png images/3.png take1/a.mp4 take2/a.mp4",
         "clip.mp4 frames/1.png frames/2.png",

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from fewsplat.capture.colmap_files import find_model, read_model
 from fewsplat.capture.folder import VIDEO_SUFFIXES, child, files, folded, inputs, natural, photo_folder, subfolders
+from fewsplat.capture.nerf import TRANSFORMS
 from fewsplat.capture.photo import stem
 from fewsplat.capture.rig.feeds import Feed, overlap
 
 TECHNICOLOR = "cameras_parameters.txt"
-_TRANSFORMS = "transforms.json", "transforms_train.json"
 
 
 def find_feeds(root: Path) -> list[Feed]:
@@ -67,7 +67,7 @@ def _technicolor(root: Path) -> list[Feed]:
 
 def _folders(root: Path) -> list[Feed]:
     folder, feeds = photo_folder(root), _frame_folders(root)
-    if len(feeds) < 2 or len(inputs(folder)) > 1 or any(child(root, name).exists() for name in _TRANSFORMS):
+    if len(feeds) < 2 or len(inputs(folder)) > 1 or any(child(root, name).exists() for name in TRANSFORMS):
         return []
     if model := find_model(root):
         # A still scene's model has a camera for each photo; a rig's has one for each folder.
@@ -90,7 +90,7 @@ def _frame_folders(root: Path) -> list[Feed]:
 
 def _camera_folders(folder: Path) -> list[Path]:
     """One with cameras of its own is a scene."""
-    scene = "sparse", "poses_bounds.npy", *_TRANSFORMS
+    scene = "sparse", "poses_bounds.npy", *TRANSFORMS
     return [path for path in subfolders(folder) if not any((path / name).exists() for name in scene)]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from fewsplat.capture.decode import fitted
 from fewsplat.capture.photo import Photo
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
@@ -39,8 +40,7 @@ def elsewhere(photos: Sequence[Photo]) -> list[list[int]]:
 
 def _moved(here: Photo, there: Photo) -> bool:
     """Whether two photos overlap, but a turn alone does not bring their edges into line."""
-    sizes = ([max(2, 128 * side // max(p.pixels.shape)) for side in p.pixels.shape[1::-1]] for p in (here, there))
-    here, there = (photo.resized(*size) for photo, size in zip((here, there), sizes, strict=True))
+    here, there = (photo.resized(*fitted((photo.camera.width, photo.camera.height), 128)) for photo in (here, there))
     own, other = (photo.pixels.mean(axis=2) for photo in (here, there))
     turn, flags = warp(here.camera, there.camera)[:, :3], cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR
     other = cv2.warpPerspective(other, turn, own.shape[::-1], flags=flags, borderValue=np.nan)

@@ -4,10 +4,8 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from fewsplat.capture.colmap import as_stored
-from fewsplat.capture.photo import Distortion, Photo
+from fewsplat.capture.photo import Distortion
 from fewsplat.runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,7 +27,7 @@ def write(path: Path, scene: "Scene") -> bytes:
     for shot in scene.shots:
         camera, distortion = shot.camera, shot.distortion
         if shot.source:
-            camera, distortion = as_stored(Photo(shot.name, np.empty(0), camera, source=shot.source))
+            camera, distortion = as_stored(camera, shot.source)
         model, coefficients = _lens(path, distortion)
         models.add(model)
         frames.append(
