@@ -65,8 +65,10 @@ def child(folder: Path, *parts: str) -> Path:
 def photo_folder(root: Path) -> Path:
     """images/, or else the largest of LLFF's images_2, images_4, ..., or else the root itself."""
     folders = [p for p in entries(root) if re.fullmatch(r"images(_\d+)?", folded(p.name))]
-    with_photos = (folder for folder in folders if next(_walk(folder), None))
-    return next(with_photos, None) or (root if inputs(root) else next(filter(files, folders), root))
+    if with_photos := next((folder for folder in folders if next(_walk(folder), None)), None):
+        return with_photos
+    with_renders = next(filter(files, folders), None)
+    return with_renders if with_renders and not inputs(root) else root
 
 
 def find_photos(root: Path) -> dict[str, Path]:

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import psutil
 
 from fewsplat.runtime.errors import InputError
 
 
+@cache
 def installed() -> int:
     """Bytes of memory and swap."""
     return int(psutil.virtual_memory().total + psutil.swap_memory().total)

@@ -25,11 +25,15 @@ def find_feeds(root: Path) -> list[Feed]:
 
 def _videos(root: Path) -> list[Feed]:
     paths = inputs(root, VIDEO_SUFFIXES) or inputs(child(root, "videos"), VIDEO_SUFFIXES)
-    stills = {path.with_suffix("") for path in inputs(root)}
-    if all(path.suffix.lower() == ".mov" and path.with_suffix("") in stills for path in paths):  # Live Photos
+    if not paths or _live_photos(paths, root):
         return []
     # Photos beside videos come first, unless they are too few to be the subject.
     return [Feed(path.name, path) for path in paths] if _photos_beside(paths, root) <= len(paths) else []
+
+
+def _live_photos(videos: Sequence[Path], root: Path) -> bool:
+    stills = {path.with_suffix("") for path in inputs(root)}
+    return all(path.suffix.lower() == ".mov" and path.with_suffix("") in stills for path in videos)
 
 
 def _filed_videos(root: Path) -> list[Feed]:
@@ -37,7 +41,7 @@ def _filed_videos(root: Path) -> list[Feed]:
     folders = [*_camera_folders(root), *_camera_folders(child(root, "videos"))]
     clips = ((folder, inputs(folder, VIDEO_SUFFIXES)) for folder in folders)
     feeds = [Feed(f.name, paths[0]) for f, paths in clips if len(paths) == 1 and _photos_beside(paths, f) <= 1]
-    return feeds if photo_folder(root) == root and _photos_beside([], root) <= len(feeds) else []
+    return feeds if feeds and photo_folder(root) == root and _photos_beside([], root) <= len(feeds) else []
 
 
 def _photos_beside(videos: Sequence[Path], root: Path) -> int:
