@@ -37,8 +37,10 @@ def chosen_light(scene: Scene, options: LightOptions, cameras: str | Path | None
 def _light_of(scene: Scene, name: str | Path, cameras: str | Path | None) -> Light:
     """A training photo's, by stem or file; or that of another file, whose camera is in `cameras`."""
     path = Path(name)
-    if str(name) in scene.cameras or not (scene.lighting and path.is_file()):
-        return scene.light(next((known for known in (str(name), path.stem) if known in scene.cameras), str(name)))
+    if str(name) in scene.cameras:
+        return scene.light(str(name))
+    if not (scene.lighting and path.is_file()):
+        return scene.light(path.stem if path.stem in scene.cameras else str(name))
     photo = _placed(scene, path, cameras)
     fitted = fit_light(scene, photo)
     if path.stem not in scene.cameras:

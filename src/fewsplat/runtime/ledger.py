@@ -18,10 +18,10 @@ class Ledger:
     """For each result, a file or a folder, it has a mark of every file in it."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self.file = folder, folder / STATE / "written.json"
+        self._folder, self._file = folder, folder / STATE / "written.json"
         self._marks: dict[str, list[str] | None] = {}
         with suppress(OSError, ValueError):  # without a readable one, nothing is ours
-            stored = json.loads(self.file.read_bytes())
+            stored = json.loads(self._file.read_bytes())
             self._marks = stored if isinstance(stored, dict) else dict.fromkeys(stored)  # 0.1.0 stored names alone
 
     @property
@@ -47,7 +47,7 @@ class Ledger:
         self._write(new)
 
     def _write(self, changes: dict[str, list[str]] | dict[str, list[str] | None]) -> None:
-        with replacing(self.file) as draft:
+        with replacing(self._file) as draft:
             draft.write_text(json.dumps(self._marks | changes, indent=2))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import product
+from itertools import product, starmap
 
 import cv2
 import numpy as np
@@ -52,12 +52,12 @@ class Seeder:
         table, priors = Table(), self._priors
         ranked = sorted(range(len(priors)), key=lambda i: -np.count_nonzero(priors[i].trust == VERIFIED))
 
-        def missing(job: tuple[int, int]) -> Rows:
-            (trust, index), camera = job, self._photos[job[1]].camera
+        def missing(trust: int, index: int) -> Rows:
+            camera = self._photos[index].camera
             drawn = drawn_depth(self._rasteriser, table, camera)
             return self._rows(index, camera, trust, _lacking(priors[index], drawn, trust, self.same[trust]))
 
-        for rows in kept(partial(map, missing), list(product((VERIFIED, PROPOSED), ranked))):
+        for rows in kept(partial(starmap, missing), list(product((VERIFIED, PROPOSED), ranked))):
             table.append(rows)  # before the next job begins
         return table
 

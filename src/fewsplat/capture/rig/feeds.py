@@ -51,7 +51,7 @@ class Feed:
 def frame_times(feeds: Sequence[Feed], every: Sequence[Feed]) -> list[Array]:
     """Seconds, by its own clock, for some of `every` camera. Folders whose frame numbers overlap share a clock."""
     numbers = {feed: np.array(feed.numbers) for feed in feeds if feed.pictures}
-    shared = min(n[0] for n in numbers.values()) if numbers and overlap(list(numbers)) else None
+    shared = min(n[0] for n in numbers.values()) if numbers and numbered_alike(list(numbers)) else None
     step = min((np.median(np.diff(n)) for n in numbers.values() if len(n) > 1), default=1)
     times, fps = [], _folder_fps(every) if numbers else FOLDER_FPS
     for feed in feeds:
@@ -71,7 +71,7 @@ def _folder_fps(feeds: Sequence[Feed]) -> float:
     return next((1 / clock.period([times]) for times in clips if len(times) > 1), FOLDER_FPS)
 
 
-def overlap(feeds: Sequence[Feed]) -> bool:
+def numbered_alike(feeds: Sequence[Feed]) -> bool:
     """Whether the folders number their frames alike."""
     spans = np.array([(numbers[0], numbers[-1]) for numbers in (feed.numbers for feed in feeds)])
     return bool(2 * (spans[:, 1].min() - spans[:, 0].max()) >= np.ptp(spans, axis=1).min())

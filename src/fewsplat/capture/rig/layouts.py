@@ -10,7 +10,7 @@ from fewsplat.capture.colmap_files import find_model, read_model
 from fewsplat.capture.folder import VIDEO_SUFFIXES, child, files, folded, inputs, natural, photo_folder, subfolders
 from fewsplat.capture.nerf import TRANSFORMS
 from fewsplat.capture.photo import stem
-from fewsplat.capture.rig.feeds import Feed, overlap
+from fewsplat.capture.rig.feeds import Feed, numbered_alike
 
 TECHNICOLOR = "cameras_parameters.txt"
 
@@ -83,7 +83,7 @@ def _folders(root: Path) -> list[Feed]:
         )
     feeds = [feed for feed in feeds if len(feed.pictures) > 1]
     calibrated = files(root, (".yml", ".toml"))
-    return feeds if len(feeds) > 1 and (calibrated or overlap(feeds)) else []
+    return feeds if len(feeds) > 1 and (calibrated or numbered_alike(feeds)) else []
 
 
 def _frame_folders(root: Path) -> list[Feed]:
