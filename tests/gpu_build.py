@@ -16,6 +16,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 os.environ.pop("TRITON_INTERPRET", None)
+os.environ["TRITON_DEFAULT_FP_FUSION"] = "0"  # as from Triton 3.10
 
 import numpy as np
 import raycast
@@ -128,6 +129,7 @@ def build(capability):
         name = f"{kernel.jitted.__module__}.{compiled.name}"
         print(f"sm_{capability} {name}: {registers} registers, {stack} B stack, {compiled.metadata.shared} B shared")
         assert compiled.metadata.shared <= 99 * 1024, "more shared memory than consumer cards give a block"
+        assert compiled.metadata.enable_fp_fusion, "multiplies and adds are separate instructions"
     missing = set(every_kernel()) - {kernel for kernel, _ in built.values()}
     assert not missing, f"no workload reaches {[kernel.jitted.__name__ for kernel in missing]}"
 

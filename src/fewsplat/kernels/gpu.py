@@ -173,7 +173,8 @@ def gpu_kernel(warps: int = 4, registers: int | None = None) -> Callable[[Callab
 
     A cap on each thread's `registers` lets more programs run at once.
     """
-    return lambda function: GpuKernel(function, {"num_warps": warps, "maxnreg": registers})
+    options = {"num_warps": warps, "maxnreg": registers, "enable_fp_fusion": True}  # off by default from Triton 3.10
+    return lambda function: GpuKernel(function, options)
 
 
 def scalars(memory: Pointer, count: Constant) -> Any:
