@@ -5,11 +5,13 @@ import json
 import shutil
 import sys
 from contextlib import suppress
+from dataclasses import replace
 
 import av
 import cv2
 import numpy as np
 import pytest
+import raycast
 import raycast_motion as moving
 from PIL import Image
 
@@ -146,6 +148,16 @@ def test_a_rig_without_calibration_is_solved(fitted, tmp_path):
     shutil.copytree(fitted[0] / "in", tmp_path / "in", ignore=shutil.ignore_patterns("sparse"))
     metrics = fewsplat.eval(fewsplat.fit(tmp_path / "in", **OPTIONS), fitted[0] / "in")
     assert metrics["aligned_test_poses"] and metrics["psnr"] > 25 and metrics["psnr_moving"] > 21
+
+
+def test_eval_notices_that_the_rig_was_calibrated_again(fitted, tmp_path):
+    stills = map(moving.still, moving.ANGLES)
+    moved = [replace(v, name=f"{v.name}.png", camera=v.camera.rebased(np.array([3.0, 1, -2]), 0.4)) for v in stills]
+    shutil.copytree(fitted[0] / "in", tmp_path / "in", ignore=shutil.ignore_patterns("sparse"))
+    (raycast.write(tmp_path / "model", moved) / "sparse").rename(tmp_path / "in/sparse")
+    metrics = fewsplat.eval(fitted[1], tmp_path / "in")
+    assert metrics["psnr"] > fitted[2]["psnr"] - 0.5
+    assert metrics["aligned_test_poses"] and not fitted[2]["aligned_test_poses"]
 
 
 def test_a_wrong_monocular_prior_is_left_out_with_one_warning_for_all_keyframes(fitted, monkeypatch, caplog):

@@ -34,13 +34,12 @@ def trials(
         raise InputError(
             f"Every photo in {source} was trained on; name some with --views, or fit on fewer with --views"
         )
-    size = max((max(shot.camera.width, shot.camera.height) for shot in scene.shots), default=CaptureSettings.size)
     return placed(
         scene,
         source,
         views,
         available,
-        lambda stems: load_capture(source, CaptureSettings(tuple(stems), size, masks=masks)),
+        lambda stems: load_capture(source, CaptureSettings(tuple(stems), scene.size, masks=masks)),
     )
 
 

@@ -14,6 +14,7 @@ from fewsplat.capture.settings import CaptureSettings
 from fewsplat.evaluate.align import align
 from fewsplat.evaluate.metrics import Measures, psnr, ssim
 from fewsplat.evaluate.protocol import placed
+from fewsplat.evaluate.worlds import against
 from fewsplat.geometry.arrays import Array
 from fewsplat.runtime.errors import InputError
 from fewsplat.scene.scene import Scene
@@ -34,11 +35,12 @@ def trial_recording(
         raise InputError(
             f"Every camera in {source} was trained on; name some with --views, or fit on fewer with --views"
         )
-    size = max((max(c.width, c.height) for c in scene.cameras.values()), default=CaptureSettings.size)
     trained = [stem for stem in scene.cameras if stem in available]
     scored = [feed.stem for feed in chosen(feeds, views, source)]
-    recording = load_recording(source, CaptureSettings((*trained, *scored), size, masks=masks))
+    recording = load_recording(source, CaptureSettings((*trained, *scored), scene.size, masks=masks))
     firsts = {track.feed.stem: track.first for track in recording.tracks}
+    if recording.posed:
+        scene = against(scene, {stem: photo.camera.cam_from_world for stem, photo in firsts.items()}, source)
     trials, facts = placed(
         scene,
         source,

@@ -1,16 +1,17 @@
 """Noticing that cameras come from another reconstruction than a scene's own, and so lie in another world."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from fewsplat.capture.colmap import ModelView, as_stored
-from fewsplat.capture.photo import Photo, stem
-from fewsplat.capture.survey import survey
+from fewsplat.capture.photo import Photo
 from fewsplat.evaluate.cameras import carry, pair_errors
+from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
 from fewsplat.scene.scene import Scene
 
@@ -21,11 +22,13 @@ _COPIED, _UNRELATED = 1e-3, 10.0  # degrees of relative rotation
 _COMPARED = 12
 
 
-def moved_since(scene: Scene, source: Path) -> bool:
-    """Whether the input's cameras of the training photos are no longer those that the scene was fitted with."""
-    given = {stem(name): each.cam_from_world for name, each in survey(source, unposed=False).cameras.items()}
-    shared = [(camera, camera.posed(given[name])) for name, camera in scene.cameras.items() if name in given]
-    return _apart(scene, shared)
+def against(scene: Scene, poses: Mapping[str, Array], source: Path) -> Scene:
+    """The scene, counted as `solved` if the input's `poses`, by stem, are not those that it was fitted with."""
+    shared = [(camera, camera.posed(poses[stem])) for stem, camera in scene.cameras.items() if stem in poses]
+    if scene.solved or not _apart(scene, shared):
+        return scene
+    log.warning("The cameras in %s are not those of the fit, so test poses are carried over and aligned", source)
+    return replace(scene, solved=True)
 
 
 def fitted_to(scene: Scene, photos: Sequence[Photo]) -> bool:

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from fewsplat.capture.photo import Photo
+from fewsplat.capture.photo import Photo, stem
 from fewsplat.capture.rig.layouts import find_feeds
 from fewsplat.capture.survey import survey
 from fewsplat.evaluate.halves import align_lit, render_like, split
 from fewsplat.evaluate.metrics import Measures, psnr, ssim, stated
 from fewsplat.evaluate.protocol import trials
-from fewsplat.evaluate.worlds import moved_since
+from fewsplat.evaluate.worlds import against
 from fewsplat.geometry.arrays import Array
 from fewsplat.pipeline.evaluate_recording import eval_recording
 from fewsplat.pipeline.options import view_names
@@ -50,12 +50,10 @@ def eval(
         if halves:
             raise InputError(f"--halves is for photos, and {source} is a recording; leave it out")
         return eval_recording(scene, source, output, views, masks, align_poses, extras)
-    if scene.motion and (clip := survey(source, unposed=True).video):
+    found = survey(source, unposed=False)
+    if scene.motion and (clip := found.video):
         raise InputError(f"The scene moves, and {clip} is one camera; give the whole rig, with --views {clip.stem}")
-    scene = scene.at(0)
-    if not scene.solved and moved_since(scene, source):
-        log.warning("The cameras in %s are not those of the fit, so test poses are carried over and aligned", source)
-        scene = replace(scene, solved=True)
+    scene = against(scene.at(0), {stem(name): given.cam_from_world for name, given in found.cameras.items()}, source)
     halves = halves or scene.lighting is not None
     chosen, errors = trials(scene, source, views, masks)
     names = [f"{trial.photo.stem}.png" for trial in chosen]

@@ -57,7 +57,7 @@ def _placed(scene: Scene, path: Path, cameras: str | Path | None) -> Photo:
     model = find_model(Path(cameras)) if cameras else None
     given = [image for image in (read_model(model) if model else ()) if stem(image.name) == path.stem]
     shot = next((shot for shot in scene.shots if shot.stem == path.stem), None)
-    photo = read_photo(path, path.name, max(max(shot.camera.width, shot.camera.height) for shot in scene.shots))
+    photo = read_photo(path, path.name, scene.size)
     if model and given:
         photo = place([photo], {photo.name: given[0]}, model)[0]
         return replace(photo, camera=into_scene(scene, read_views(model.parent))(photo.camera))

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from fewsplat.capture.photo import Distortion, Source, stem
+from fewsplat.capture.settings import CaptureSettings
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
 from fewsplat.runtime.errors import InputError
@@ -78,6 +79,11 @@ class Scene:
     def cameras(self) -> dict[str, Camera]:
         """The shots' cameras, by stem."""
         return {shot.stem: shot.camera for shot in self.shots}
+
+    @property
+    def size(self) -> int:
+        """The longest side among the shots, or the default `--size` if there are none."""
+        return max((max(shot.camera.width, shot.camera.height) for shot in self.shots), default=CaptureSettings.size)
 
     @property
     def foreground(self) -> Gaussians:
