@@ -12,16 +12,7 @@ import numpy as np
 from fewsplat.capture import video
 from fewsplat.capture.colmap_files import read_points
 from fewsplat.capture.decode import MIN_SIDE, read_photo
-from fewsplat.capture.folder import (
-    Finder,
-    child,
-    listed,
-    meant_by,
-    natural,
-    photo_folder,
-    require_distinct_stems,
-    warn_of_unused,
-)
+from fewsplat.capture.folder import Finder, child, listed, meant_by, natural, require_distinct_stems, warn_of_unused
 from fewsplat.capture.masks import find_masks, with_mask
 from fewsplat.capture.photo import Capture, Distortion, Photo, Source, stem
 from fewsplat.capture.place import place
@@ -133,7 +124,7 @@ def _thinned(names: list[str], root: Path) -> list[str]:
 
 def _mask_files(root: Path, found: Survey, names: list[str], folder: Path | None) -> dict[str, Path]:
     if folder is not None:
-        masks = find_masks(names, Path(folder), asked_for=True)
+        masks = find_masks(names, root, folder)
         if any(name in found.photos and path.samefile(found.photos[name]) for name, path in masks.items()):
             raise InputError(f"--masks {folder} holds the photos themselves; give the folder of masks")
         return masks
@@ -143,10 +134,7 @@ def _mask_files(root: Path, found: Survey, names: list[str], folder: Path | None
             if (path := finder.find(mask)) is None or path == found.photos.get(name):
                 raise InputError(f"{mask}, the mask_path in {found.camera_file}, is missing; restore or remove it")
             masks[name] = path
-    places = (child(folder, name) for folder in (root, photo_folder(root)) for name in ("masks", "mask"))
-    if not masks and (beside := next(filter(Path.is_dir, places), None)):
-        return find_masks(names, beside, asked_for=False)
-    return masks
+    return masks or find_masks(names, root, None)
 
 
 def _read(found: Survey, names: list[str], masks: dict[str, Path], size: int, bytes_each: float) -> list[Photo]:

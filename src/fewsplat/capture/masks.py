@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from fewsplat.capture.decode import area_average, decoding, load_with_orientation, opened, same_shape
-from fewsplat.capture.folder import Finder, listed
+from fewsplat.capture.folder import Finder, child, listed, photo_folder
 from fewsplat.capture.orientation import turn_pixels, turn_size
 from fewsplat.capture.photo import Photo
 from fewsplat.geometry.arrays import Array
@@ -17,8 +17,12 @@ from fewsplat.runtime.errors import InputError
 log = logging.getLogger(__name__)
 
 
-def find_masks(names: list[str], folder: Path, asked_for: bool) -> dict[str, Path]:
-    """The mask file of each photo that has one."""
+def find_masks(names: list[str], root: Path, asked_for: Path | None) -> dict[str, Path]:
+    """The mask file of each photo or camera that has one, in the folder `asked_for` or else in the input's own."""
+    usual = (child(place, name) for place in (root, photo_folder(root)) for name in ("masks", "mask"))
+    folder = Path(asked_for) if asked_for else next(filter(Path.is_dir, usual), None)
+    if folder is None:
+        return {}
     if not folder.is_dir():
         raise InputError(f"--masks {folder} is not a folder; give one that holds a.png or a.jpg.png for a.jpg")
     finder = Finder(folder)

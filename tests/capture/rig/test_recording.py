@@ -191,11 +191,12 @@ def test_a_still_scene_in_subfolders_is_no_recording(tmp_path):
     assert not find_feeds(raycast.write(tmp_path, named))
 
 
-def test_masks_beside_the_clips_are_used_with_a_warning(tmp_path, caplog):
-    (moving.write(tmp_path, 2, video=True, names=PAIR) / "masks").mkdir()
+@pytest.mark.parametrize("folder", ["masks", "mask"])
+def test_masks_beside_the_clips_are_used_with_a_warning(tmp_path, caplog, folder):
+    (moving.write(tmp_path, 2, video=True, names=PAIR) / folder).mkdir()
     mask = np.tile(np.arange(160) >= 60, (120, 1))
     for name in PAIR:
-        Image.fromarray(mask).save(tmp_path / f"masks/{name}.png")
+        Image.fromarray(mask).save(tmp_path / f"{folder}/{name}.png")
     assert all(np.array_equal(next(track.read([1])).mask, mask) for track in load(tmp_path).tracks)
     assert caplog.text.count("Using the masks") == 1
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fewsplat.capture.calibrate import flipped, with_camera
 from fewsplat.capture.decode import MIN_SIDE
-from fewsplat.capture.folder import child, listed, meant_by, require_distinct_stems
+from fewsplat.capture.folder import listed, meant_by, require_distinct_stems
 from fewsplat.capture.masks import find_masks, with_mask
 from fewsplat.capture.photo import Capture, Photo
 from fewsplat.capture.place import place
@@ -156,8 +156,7 @@ def load_recording(root: Path, settings: CaptureSettings) -> Recording:
     for feed, stamps in zip(feeds, times, strict=True):
         if len(stamps) > MAX_FRAMES:
             raise InputError(f"{feed.path} has {len(stamps)} frames and the limit is {MAX_FRAMES}; trim it")
-    folder, asked = Path(settings.masks or child(root, "masks")), bool(settings.masks)
-    masks = find_masks([feed.name for feed in feeds], folder, asked) if asked or folder.is_dir() else {}
+    masks = find_masks([feed.name for feed in feeds], root, settings.masks)
     leads, pictures = zip(*(_opening(f, len(t), settings.size) for f, t in zip(feeds, times, strict=True)), strict=True)
     if black := [f"{lead} of {feed.name}" for feed, lead in zip(feeds, leads, strict=True) if lead]:
         log.warning("Left out black frames at the start: %s", listed(black))
