@@ -4,6 +4,7 @@ import shutil
 import unicodedata
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import raycast
 from PIL import Image
@@ -117,6 +118,30 @@ def test_a_video_or_a_colmap_mask_among_photos_is_not_one_of_them(scene, load, c
     (scene / "images/0.MOV").touch()
     assert names(load(scene / "images")) == ["0.png", "1.png", "2.png", "3.png"]
     assert "Left out 0.MOV" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("photo", "other"),
+    [
+        ("frame00000{}.jpg", "depth00000{}.png"),
+        ("frame-{}.color.png", "frame-{}.depth.png"),
+        ("IMG_{}.JPG", "IMG_{} Mask.PNG"),
+        ("{}.png", "{}_normal.tiff"),
+    ],
+)
+def test_maps_beside_their_photos_are_not_photos(tmp_path, views, load, caplog, photo, other):
+    for number, view in enumerate(views):
+        Image.fromarray(view.pixels).save(tmp_path / photo.format(number))
+        Image.fromarray(np.uint16(1000 * view.depth)).save(tmp_path / other.format(number))
+    assert names(load(tmp_path)) == [photo.format(number) for number in range(4)]
+    assert f"Left out {other.format(0)}, " in caplog.text
+
+
+def test_photos_that_are_only_named_like_maps_are_kept(tmp_path, views, load):
+    photos = ["1.png", "damask 1.png", "depth 2.png", "mask 1.jpg", "mask 2.png"]
+    for name in photos:
+        Image.fromarray(views[0].pixels).save(tmp_path / name)
+    assert names(load(tmp_path)) == photos
 
 
 def test_pictures_that_are_passed_over_are_named(scene, load, caplog):

@@ -3,7 +3,7 @@
 import logging
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from fewsplat.capture.photo import stem
@@ -17,6 +17,8 @@ _RAWS = ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"
 PHOTO_SUFFIXES = (*_JPEGS, ".png", ".heic", ".heif", ".webp", ".avif", ".tif", ".tiff", ".bmp", ".ppm", ".pgm")
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mts", ".m2ts")
 _NOT_PHOTO_FOLDERS = ("masks", "mask", "depth", "depths", "trust", "sparse", "__macosx", "@eadir")
+_MAP_SUFFIXES = ".png", ".tif", ".tiff", ".pgm"
+_MAP_WORD = r"(?<![a-z])(depth|disp|disparity|mask|normals?|conf|confidence)(?![a-z])"
 _OUTPUT_FILES = ("scene.safetensors", "report.json", "metrics.json", "points.ply")
 
 
@@ -47,9 +49,23 @@ def files(folder: Path, suffixes: tuple[str, ...] = PHOTO_SUFFIXES) -> list[Path
 
 
 def inputs(folder: Path, suffixes: tuple[str, ...] = PHOTO_SUFFIXES) -> list[Path]:
-    """`files`, less the results that fewsplat wrote among them."""
-    ledger = Ledger(folder)
-    return [path for path in files(folder, suffixes) if not ledger.ours(path.name)]
+    """`files`, less the maps and the results that fewsplat wrote among them."""
+    ledger, paths = Ledger(folder), files(folder, suffixes)
+    maps = set(maps_among(paths))
+    return [path for path in paths if not (path in maps or ledger.ours(path.name))]
+
+
+def maps_among(paths: Sequence[Path]) -> list[Path]:
+    """The depth maps, masks and the like of the other pictures in a folder, known by their names."""
+
+    def subject(path: Path) -> str:
+        return re.sub(rf"{_MAP_WORD}|colou?r|rgb|frame|image|img|[\W_]", "", folded(path.stem))
+
+    exact = [path for path in paths if path.suffix.lower() in _MAP_SUFFIXES]
+    worded = {path for path in exact if re.search(_MAP_WORD, folded(path.stem))}
+    subjects = {subject(path) for path in paths if path not in worded} if worded else set()
+    names = {path.name for path in paths}
+    return [path for path in exact if path.stem in names or (path in worded and subject(path) in subjects)]
 
 
 def child(folder: Path, *parts: str) -> Path:
@@ -86,9 +102,7 @@ def find_photos(root: Path) -> dict[str, Path]:
                 log.warning("Left out %s: it repeats the names of the photos beside it", subfolder)
             else:
                 paths += nested
-    paths = paths or files(folder)
-    masks = {path.with_name(f"{path.name}.png") for path in paths}
-    return {path.relative_to(folder).as_posix(): path for path in paths if path not in masks}
+    return {path.relative_to(folder).as_posix(): path for path in paths or files(folder)}
 
 
 def warn_of_unused(root: Path, photos: Collection[Path]) -> None:
@@ -96,6 +110,8 @@ def warn_of_unused(root: Path, photos: Collection[Path]) -> None:
     stems, folders = {path.stem for path in photos}, {path.parent for path in photos}
     if raws := [path.name for folder in sorted(folders) for path in files(folder, _RAWS) if path.stem not in stems]:
         log.warning("Left out %s: raw files are not read; export them as JPEG", listed(raws))
+    if maps := [path.name for folder in sorted(folders) for path in maps_among(files(folder))]:
+        log.warning("Left out %s: maps of other photos; --masks and --sensor-depth take folders of them", listed(maps))
     others = {path.parent for path in _walk(root) if path.stem not in stems} - folders
     if others:
         log.warning("Left out the photos in %s; to use a folder, give its path", listed(sorted(others)))

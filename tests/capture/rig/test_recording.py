@@ -50,6 +50,13 @@ def test_stray_pictures_among_frames_are_left_out_with_one_warning(tmp_path, cap
     ]
 
 
+def test_a_depth_map_beside_each_frame_is_no_frame(tmp_path, caplog):
+    for path in list(moving.write(tmp_path, 4, 64, names=PAIR).glob("cam?/*.png")):
+        shutil.copy(path, path.with_stem(f"{path.stem}_depth"))
+    assert load(tmp_path).indices.tolist() == [list(range(4))] * 2
+    assert "Left out cam0/1_depth.png, " in caplog.text
+
+
 def test_a_missing_frame_does_not_shift_the_later_ones(tmp_path):
     (moving.write(tmp_path, 6, names=PAIR) / "cam1/3.png").unlink()
     assert load(tmp_path).indices.tolist() == [[0, 1, 2, 3, 4, 5], [0, 1, -1, 2, 3, 4]]

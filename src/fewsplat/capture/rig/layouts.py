@@ -7,7 +7,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from fewsplat.capture.colmap_files import find_model, read_model
-from fewsplat.capture.folder import VIDEO_SUFFIXES, child, files, folded, inputs, natural, photo_folder, subfolders
+from fewsplat.capture.folder import (
+    VIDEO_SUFFIXES,
+    child,
+    files,
+    folded,
+    inputs,
+    maps_among,
+    natural,
+    photo_folder,
+    subfolders,
+)
 from fewsplat.capture.nerf import TRANSFORMS
 from fewsplat.capture.photo import stem
 from fewsplat.capture.rig.feeds import Feed, numbered_alike
@@ -99,12 +109,13 @@ def _camera_folders(folder: Path) -> list[Path]:
 
 
 def _frames(folder: Path, pictures: Sequence[Path]) -> Feed:
-    """Without the few pictures that are named unlike the rest, or that repeat a frame in another format."""
+    """Without maps, and the few pictures that are named unlike the rest, or that repeat a frame in another format."""
     usual, suffix = Counter((_pattern(path.stem), path.suffix) for path in pictures).most_common(1)[0][0]
     stems = {path.stem for path in pictures if path.suffix == suffix}
     odd = {p for p in pictures if _pattern(p.stem) != usual or (p.suffix != suffix and p.stem in stems)}
     odd = odd if 4 * len(odd) <= len(pictures) else set()
-    return Feed(folder.name, folder, tuple(p for p in pictures if p not in odd), tuple(sorted(odd)))
+    strays = *sorted(odd), *maps_among(files(pictures[0].parent))
+    return Feed(folder.name, folder, tuple(p for p in pictures if p not in odd), strays)
 
 
 def _pattern(name: str) -> str:
