@@ -71,6 +71,15 @@ def test_depth_joins_a_fit_only_with_the_same_cameras(clean, out, run, refused):
     run(*command, "4")
 
 
+def test_a_fit_joins_depth_maps_only_in_their_world(clean, run, refused, tmp_path):
+    run("depth", clean[0], "-o", tmp_path, "--views", "0", "2", "4", "--size", "64")
+    model, command = (tmp_path / "sparse/0/images.bin").read_bytes(), ("fit", clean[0], "-o", tmp_path)
+    for other in ("--views", "1", "3", "--size", "64"), ("--views", "0", "2", "4", "--unposed"):
+        assert "holds depth maps" in refused(*command, *other)
+    assert (tmp_path / "sparse/0/images.bin").read_bytes() == model
+    run(*command, *QUICK)
+
+
 def test_exported_cameras_replace_only_exported_cameras(out, run, refused, tmp_path):
     path = tmp_path / "transforms.json"
     run("export", out, "-o", path), run("export", out, "-o", path)

@@ -25,7 +25,7 @@ _COMPARED = 12
 def against(scene: Scene, poses: Mapping[str, Array], source: Path) -> Scene:
     """The scene, counted as `solved` if the input's `poses`, by stem, are not those that it was fitted with."""
     shared = [(camera, camera.posed(poses[stem])) for stem, camera in scene.cameras.items() if stem in poses]
-    if scene.solved or not _apart(scene, shared):
+    if scene.solved or not _apart(scene.unit, shared):
         return scene
     log.warning("The cameras in %s are not those of the fit, so test poses are carried over and aligned", source)
     return replace(scene, solved=True)
@@ -35,7 +35,14 @@ def fitted_to(scene: Scene, photos: Sequence[Photo]) -> bool:
     """Whether these are the scene's photos, in its world."""
     cameras = scene.cameras
     same = {photo.stem for photo in photos} == cameras.keys()
-    return same and not _apart(scene, [(photo.camera, cameras[photo.stem]) for photo in photos])
+    return same and not _apart(scene.unit, [(photo.camera, cameras[photo.stem]) for photo in photos])
+
+
+def in_world_of(views: Sequence[ModelView], photos: Sequence[Photo], unit: float) -> bool:
+    """Whether a model has some of these photos, in the same places."""
+    theirs = {view.stem: view.stated for view in views}
+    shared = [(photo.camera, theirs[photo.stem]) for photo in photos if photo.stem in theirs]
+    return bool(shared) and not _apart(unit, shared)
 
 
 def into_scene(scene: Scene, views: Sequence[ModelView]) -> Callable[[Camera], Camera]:
@@ -49,7 +56,7 @@ def into_scene(scene: Scene, views: Sequence[ModelView]) -> Callable[[Camera], C
     shots = shots[:: len(shots) // _COMPARED + 1]
     given = [theirs[shot.stem] for shot in shots]
     ours = [as_stored(shot.camera, shot.source)[0] for shot in shots]
-    if len(shots) > 1 and _apart(scene, list(zip(ours, given, strict=True))):
+    if len(shots) > 1 and _apart(scene.unit, list(zip(ours, given, strict=True))):
         turns, baselines = np.median(pair_errors(given, ours), axis=1)
         if _COPIED < turns < _UNRELATED and baselines < 2 * _UNRELATED:
             log.warning("--cameras is another reconstruction of these photos, and is moved into the scene's world")
@@ -57,5 +64,5 @@ def into_scene(scene: Scene, views: Sequence[ModelView]) -> Callable[[Camera], C
     return lambda camera: camera
 
 
-def _apart(scene: Scene, pairs: Sequence[tuple[Camera, Camera]]) -> bool:
-    return bool(pairs and np.median([np.linalg.norm(a.centre - b.centre) for a, b in pairs]) > _APART * scene.unit)
+def _apart(unit: float, pairs: Sequence[tuple[Camera, Camera]]) -> bool:
+    return bool(pairs and np.median([np.linalg.norm(a.centre - b.centre) for a, b in pairs]) > _APART * unit)

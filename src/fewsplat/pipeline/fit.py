@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from fewsplat.capture.colmap import write_model
+from fewsplat.capture.colmap import read_views, write_model
+from fewsplat.capture.colmap_files import find_model
 from fewsplat.capture.rig.layouts import find_feeds
 from fewsplat.evaluate.metrics import psnr
+from fewsplat.evaluate.worlds import in_world_of
 from fewsplat.pipeline.geometry import Geometry, find_geometry
 from fewsplat.pipeline.lighting import component_pictures, light_facts
 from fewsplat.pipeline.machines import machines
@@ -23,11 +25,13 @@ from fewsplat.pipeline.view import open_viewer
 from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.journal import Journal
 from fewsplat.runtime.kept import kept
+from fewsplat.runtime.ledger import Ledger
 from fewsplat.scene.scene import SCENE_FILE, Scene
 from fewsplat.train.dense import is_dense
 from fewsplat.train.lighting.fit import train_lit
 from fewsplat.train.loop import train
 from fewsplat.train.schedule import default_steps
+from fewsplat.train.workspace import Workspace
 from fewsplat.viewer.previews import PREVIEWS_FILE, previews_of, write_previews
 from fewsplat.viewer.report import section, write_report
 
@@ -50,6 +54,8 @@ def fit(input: str | Path, output: str | Path | None = None, *, view: bool = Fal
     viewer = open_viewer(out.folder if out else Path()) if view else None
     with viewer or nullcontext(), machines(settings), Journal() as journal:
         geometry = find_geometry(source, settings, journal, out.state if out else None, partial(is_dense, settings))
+        if out:
+            _require_same_world(out.folder, geometry)
         if geometry.recording:
             steps, motion_steps = share_steps(geometry.recording, settings)
             settings = replace(settings, steps=steps)
@@ -83,6 +89,16 @@ def fit(input: str | Path, output: str | Path | None = None, *, view: bool = Fal
             viewer.show(scene, previews)
             viewer.wait()
     return scene
+
+
+def _require_same_world(folder: Path, geometry: Geometry) -> None:
+    """`depth` and `fit` can share a folder, and then share its model."""
+    if "depth" in Ledger(folder).names and (folder / "depth").is_dir() and find_model(folder):
+        photos = geometry.capture.photos
+        if not in_world_of(read_views(folder), photos, Workspace.around(photos, geometry.priors).unit):
+            raise InputError(
+                f"-o {folder} holds depth maps with other cameras, which they would lose; give another folder"
+            )
 
 
 def _write(folder: Path, scene: Scene, geometry: Geometry, losses: list[float], journal: Journal) -> None:
