@@ -119,6 +119,13 @@ def test_frames_that_every_camera_dropped_keep_their_time(tmp_path):
     assert scene.frames == 16 and ball_psnr(scene, 12) > 19
 
 
+def test_a_keyframe_gives_way_where_one_of_two_cameras_went_black(tmp_path):
+    moving.write(tmp_path, 9, 96, names=("cam1", "cam3"))
+    Image.new("RGB", (96, 72)).save(tmp_path / "cam3/5.png")
+    scene = fewsplat.fit(tmp_path, mono="none", steps=200, keyframe_gap=3)
+    assert ball_psnr(scene, 4) > 19 and np.isin(np.rint(scene.motion.blocks[0].times), (3, 4, 5)).mean() > 0.2
+
+
 def test_what_lies_still_for_most_of_the_clip_leaves_no_ghost(tmp_path):
     scene = fewsplat.fit(
         moving.write(tmp_path, times=dict.fromkeys(moving.ANGLES, [0] * 11 + [4, 8, 12, 16, 20])), **OPTIONS

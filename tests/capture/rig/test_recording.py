@@ -90,6 +90,22 @@ def test_a_black_lead_in_keeps_its_time_and_its_camera(tmp_path, caplog):
     assert "black frames at the start: 12 of cam1" in caplog.text
 
 
+def test_black_frames_in_mid_clip_cost_no_camera_move_no_clock_and_are_not_fitted(tmp_path, caplog):
+    moving.write(tmp_path, 24, 96, names=("cam0", "cam3"))
+    for name in "cam0/11", "cam3/16":
+        Image.new("RGB", (96, 72)).save(tmp_path / f"{name}.png")
+    recording = settled(load(tmp_path), DepthOptions())
+    assert starts(recording) == [0, 0] and all(photo.pixels.any() for photo in recording.tracks[0].sample([9, 10]))
+    assert [[f.camera for f in frames] for frames in recording.instants([9, 10, 15])] == [[0, 1], [1], [0]]
+    assert "black frames of cam0, the first at frame 10" in caplog.text
+
+
+def test_darkness_that_every_camera_saw_is_kept(tmp_path):
+    for path in moving.write(tmp_path, 4, 64, names=PAIR).glob("cam?/3.png"):
+        Image.new("RGB", (64, 48)).save(path)
+    assert list(map(len, load(tmp_path).instants(range(4)))) == [2] * 4
+
+
 def test_cameras_past_the_leaders_are_compared_with_those_alone(tmp_path, monkeypatch):
     compared, correlations = [], sync._correlations
     monkeypatch.setattr(sync, "_LEADERS", 2)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import repeat
+from itertools import cycle, repeat
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +32,10 @@ MAX_CAMERAS = 64
 _BLACK = 16  # the level that no pixel of a black frame reaches
 
 
+def black(photo: Photo) -> bool:
+    return bool(photo.pixels.max() < _BLACK)
+
+
 @dataclass(frozen=True, eq=False)
 class Track:
     """One camera of a recording."""
@@ -57,8 +61,13 @@ class Track:
             yield replace(photo, source=None)
 
     def sample(self, indices: Sequence[int]) -> list[Photo]:
-        """A few frames far apart, which a stage that is cut short need not decode again."""
-        return list(kept(self.read, indices, Photo, Camera))
+        """A few frames far apart, which a stage that is cut short need not decode again.
+
+        The others stand in, by turns, for those that are black.
+        """
+        photos = list(kept(self.read, indices, Photo, Camera))
+        others = cycle([photo for photo in photos if not black(photo)] or [replace(self.first, source=None)])
+        return [next(others) if black(photo) else photo for photo in photos]
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,15 +121,22 @@ class Recording:
         return range(shared[0], shared[-1] + 1) if len(shared) else range(0)
 
     def instants(self, wanted: Sequence[int]) -> Iterator[list[Frame]]:
-        """The frames of each of the ascending instants."""
-        indices = self.indices[:, wanted]
+        """The frames of each of the ascending instants. A black one is a dropout, unless all cameras went dark."""
+        indices, named = self.indices[:, wanted], set[int]()
         streams = [track.read(row[row >= 0].tolist()) for track, row in zip(self.tracks, indices, strict=True)]
-        for column in indices.T:
-            yield [
+        for instant, column in zip(wanted, indices.T, strict=True):
+            frames = [
                 Frame(camera, float(self.times[camera][index]), next(streams[camera]))
                 for camera, index in enumerate(column)
                 if index >= 0
             ]
+            dark = {frame.camera for frame in frames if black(frame.photo)}
+            lost = set() if 1 < len(dark) == len(frames) else dark
+            for camera in sorted(lost - named):
+                name = self.tracks[camera].feed.name
+                log.warning("Left out black frames of %s, the first at frame %d", name, instant)
+            named |= lost
+            yield [frame for frame in frames if frame.camera not in lost]
 
 
 def chosen(feeds: Sequence[Feed], views: Sequence[str], root: Path) -> list[Feed]:
@@ -158,8 +174,8 @@ def load_recording(root: Path, settings: CaptureSettings) -> Recording:
             raise InputError(f"{feed.path} has {len(stamps)} frames and the limit is {MAX_FRAMES}; trim it")
     masks = find_masks([feed.name for feed in feeds], root, settings.masks)
     leads, pictures = zip(*(_opening(f, len(t), settings.size) for f, t in zip(feeds, times, strict=True)), strict=True)
-    if black := [f"{lead} of {feed.name}" for feed, lead in zip(feeds, leads, strict=True) if lead]:
-        log.warning("Left out black frames at the start: %s", listed(black))
+    if late := [f"{lead} of {feed.name}" for feed, lead in zip(feeds, leads, strict=True) if lead]:
+        log.warning("Left out black frames at the start: %s", listed(late))
     firsts = [with_mask(picture, masks.get(picture.name)) for picture in pictures]
     firsts = place(firsts, cameras, where) if where else firsts
     tracks = map(Track, feeds, firsts, times, repeat(settings.size), leads)
@@ -168,5 +184,5 @@ def load_recording(root: Path, settings: CaptureSettings) -> Recording:
 
 def _opening(feed: Feed, count: int, size: int) -> tuple[int, Photo]:
     """The first frame that is not black and its index, or frame 0 if that would leave no clip."""
-    lit = ((i, photo) for i, photo in enumerate(feed.read(range(count - 1), size)) if photo.pixels.max() >= _BLACK)
+    lit = ((i, photo) for i, photo in enumerate(feed.read(range(count - 1), size)) if not black(photo))
     return next(lit, None) or (0, next(feed.read([0], size)))

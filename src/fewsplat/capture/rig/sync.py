@@ -11,7 +11,7 @@ import numpy as np
 
 from fewsplat.capture import video
 from fewsplat.capture.decode import fitted
-from fewsplat.capture.rig.recording import Recording, Track
+from fewsplat.capture.rig.recording import Recording, Track, black
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
 from fewsplat.runtime.kept import kept
@@ -124,20 +124,21 @@ def _by_motion(recording: Recording) -> list[float]:
 
 
 def _changes(track: Track, period: float) -> Array:
-    """(instants, h, w): how much each pixel is changing."""
+    """(instants, h, w): how much each pixel is changing. Going black, or coming back, is no change."""
     times = track.times[track.times < _WATCHED * period] / period
     size = fitted((track.first.camera.width, track.first.camera.height), _SIDE)
 
     def decoded(runs: Sequence[range]) -> Iterator[Array]:
         photos = track.read([index for run in runs for index in run])
-        small = (cv2.resize(photo.pixels, size, interpolation=cv2.INTER_AREA) for photo in photos)
+        small = (cv2.resize(p.pixels, size, interpolation=cv2.INTER_AREA) * (not black(p)) for p in photos)
         return (np.array([cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in islice(small, len(run))]) for run in runs)
 
     watched = range(max(2, len(times)))
     greys = chain.from_iterable(kept(decoded, [watched[first : first + _RUN] for first in watched[::_RUN]]))
-    changes = np.array([cv2.absdiff(*pair).clip(_NOISE, 6 * _NOISE) - _NOISE for pair in pairwise(greys)])
+    differences = (cv2.absdiff(a, b) * (a.any() and b.any()) for a, b in pairwise(greys))
+    changes = np.array([difference.clip(_NOISE, 6 * _NOISE) - _NOISE for difference in differences])
     during = np.searchsorted(times, np.arange(round(times[-1]) if len(times) else 0) + 0.5) - 1
-    return changes[during.clip(0, len(changes) - 1)] * (during >= track.lead)[:, None, None].astype(np.uint8)
+    return changes[during.clip(0, len(changes) - 1)] * (during >= 0)[:, None, None].astype(np.uint8)
 
 
 def _crossings(changes: Array, camera: Camera, a: Camera, b: Camera) -> Array:

@@ -57,17 +57,13 @@ class Cuts:
     def frames(self) -> list[range]:
         """Those that each segment shows."""
         span = self.recording.span
-        joins = [self._key(own[0]) for own in self.slots[1:]]
+        joins = [_key(own[0], self._seen) for own in self.slots[1:]]
         return [range(*ends) for ends in pairwise([span.start, *joins, span.stop])]
 
     @cached_property
     def views(self) -> Array:
         """How many frames each segment trains on."""
         return np.array([self._seen[np.concatenate(own)].sum() for own in self.slots])
-
-    def _key(self, slot: Array) -> int:
-        """The instant nearest the middle, of those that the most cameras saw."""
-        return int(max(slot, key=lambda instant: (self._seen[instant], -abs(instant - slot.mean()))))
 
     def segments(self, steps: int, files: Sequence[Path | None], skipped: int) -> Iterator[Segment]:
         """With the `steps` shared out. Frames are decoded once, as segments are asked for."""
@@ -77,9 +73,15 @@ class Cuts:
         for number in range(skipped, len(self.slots)):
             own, wanted = self.slots[number], np.concatenate(self.slots[number]).tolist()
             held = {instant: held[instant] if instant in held else next(stream) for instant in wanted}
-            keyframes, footage = [held[self._key(slot)] for slot in own], [f for each in held.values() for f in each]
+            seen = {instant: len(frames) for instant, frames in held.items()}  # less any black frames
+            keyframes, footage = [held[_key(slot, seen)] for slot in own], [f for each in held.values() for f in each]
             spans = list(map(len, own))
             yield Segment(self.frames[number], keyframes, spans, footage, int(shares[number]), files[number])
+
+
+def _key(slot: Array, seen: Array | dict[int, int]) -> int:
+    """The instant nearest the middle, of those that the most cameras saw."""
+    return int(max(slot, key=lambda instant: (seen[instant], -abs(instant - slot.mean()))))
 
 
 def fit_motion(
