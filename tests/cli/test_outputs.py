@@ -118,6 +118,19 @@ def test_a_name_that_ends_in_mp4_gives_that_video_and_replaces_none(out, run, re
     assert "exists" in refused("render", out, "-o", tmp_path / "film.mp4")
 
 
+def test_a_tilde_is_the_home_folder_and_never_a_new_one(clean, run, refused, tmp_path, monkeypatch):
+    shutil.copytree(clean[0], (home := tmp_path / "home") / "photos")
+    monkeypatch.setenv("HOME", str(home)), monkeypatch.chdir(tmp_path)
+    run("fit", "~/photos", "--output=~/out", *QUICK)
+    run("render", "~/out", "--output=~/frames", "--cameras=~/out")
+    fewsplat.Scene.load("~/out").export("~/a.spz")
+    fewsplat.batch(["~/photos"], "~/all", views=["0", "2"], steps=1, size=64)
+    assert all((home / name).is_file() for name in ("frames/0.png", "a.spz", "all/photos/scene.ply"))
+    assert f"{home}/absent" in refused("depth", "~/photos", "-o", "~/d", "--mono=~/absent")
+    run("export", "~/out", "-o", "~old.ply")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["home", "~old.ply"]
+
+
 def test_python_takes_numpys_numbers_and_arrays(clean, tmp_path):
     plain = fewsplat.fit(clean[0], views=["0", "2"], seed=1, steps=2, size=64)
     scene = fewsplat.fit(clean[0], views=np.array([0, 2]), seed=np.int64(1), steps=np.int32(2), size=np.int64(64))

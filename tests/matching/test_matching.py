@@ -121,8 +121,7 @@ def test_a_folder_without_a_model_is_named(tmp_path):
         load_matcher(str(tmp_path))
 
 
-def test_a_model_of_another_type_is_named_also_after_a_tilde(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+def test_a_model_of_another_type_is_named(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "bert"}')
     with pytest.raises(InputError, match=r"it is a bert model.*efficientloftr"):
-        load_matcher("~")
+        load_matcher(str(tmp_path))

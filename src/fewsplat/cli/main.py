@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import fewsplat
 from fewsplat.runtime.errors import InputError, printable
+from fewsplat.runtime.home import expanded
 
 _INPUT = "a folder of photos (JPEG, PNG, HEIC and others), a video, or a folder with a video for each camera"
 _SCENE = "the folder that `fewsplat fit` wrote, or a splat file"
@@ -48,7 +49,7 @@ def _run(name: str, arguments: list[str]) -> None:
     if name not in COMMANDS:
         raise InputError(f"{name} is not a command; choose {', '.join(COMMANDS)}")
     function, summary, accepted = COMMANDS[name]
-    if accepted and arguments and not arguments[0].startswith("-") and not os.path.lexists(arguments[0]):
+    if accepted and arguments and not arguments[0].startswith("-") and not os.path.lexists(expanded(arguments[0])):
         raise InputError(f"{arguments[0]} does not exist; give {accepted}")
 
     from fewsplat.cli.commands import parse

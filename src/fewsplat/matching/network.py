@@ -3,7 +3,6 @@
 import importlib
 import pkgutil
 import threading
-from pathlib import Path
 
 import cv2
 
@@ -24,12 +23,11 @@ def load_matcher(name: str) -> Matcher:
     logging.disable_progress_bar()
     kinds = [module.name for module in pkgutil.iter_modules(models.__path__)]
     try:
-        place = str(Path(name).expanduser()) if name.startswith("~") else name
-        kind = AutoConfig.from_pretrained(place, trust_remote_code=False).model_type
+        kind = AutoConfig.from_pretrained(name, trust_remote_code=False).model_type
         if kind not in kinds:
             raise ValueError(f"it is a {kind} model")
         model, report = AutoModelForKeypointMatching.from_pretrained(
-            place, use_safetensors=True, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
+            name, use_safetensors=True, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
         )
         if report["missing_keys"]:
             raise ValueError("its weights do not fit its config.json")

@@ -15,6 +15,7 @@ from fewsplat.pipeline.options import FitOptions
 from fewsplat.pipeline.output import Output
 from fewsplat.pipeline.stages import stage_key
 from fewsplat.runtime.errors import InputError
+from fewsplat.runtime.home import expanded, expanding
 from fewsplat.runtime.journal import Journal
 from fewsplat.runtime.kept import keeping, kept
 from fewsplat.runtime.ledger import STATE
@@ -23,6 +24,7 @@ from fewsplat.runtime.workers import spread
 log = logging.getLogger(__name__)
 
 
+@expanding
 def batch(inputs: Sequence[str | Path] | str | Path, output: str | Path, **options: Any) -> list[Path]:
     """Fit each input as `fit` would, into a folder of its name within `output`, and return those folders.
 
@@ -30,7 +32,7 @@ def batch(inputs: Sequence[str | Path] | str | Path, output: str | Path, **optio
     """
     settings, top = FitOptions(**options), Path(output).absolute()
     inputs = [inputs] if isinstance(inputs, str | Path) else inputs
-    jobs = _jobs([Path(source).absolute() for source in inputs], top, settings)
+    jobs = _jobs([Path(expanded(source)).absolute() for source in inputs], top, settings)
     failures = {}
     with machines(settings), Journal() as journal:
         (top / STATE).mkdir(parents=True, exist_ok=True)

@@ -23,6 +23,7 @@ from fewsplat.geometry.arrays import Array
 from fewsplat.pipeline.output import Output
 from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.files import replacing
+from fewsplat.runtime.home import expanding
 from fewsplat.runtime.progress import track
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 _MOST_MM = 65534
 
 
+@expanding
 def complete_depth(
     image: str | Path | Array, sparse: str | Path | Array, output: str | Path | None = None, **options: Any
 ) -> Any:
@@ -60,6 +62,7 @@ def complete_depth(
     return depth
 
 
+@expanding
 def train_completion(data: str | Path, output: str | Path, **options: Any) -> list[float]:
     """Train on folders of images/ and depth/, or on "procedural" or "procedural-hard" scenes; returns the losses.
 

@@ -12,12 +12,14 @@ from fewsplat.geometry.camera import Camera, rigid
 from fewsplat.pipeline.fit import fit
 from fewsplat.pipeline.output import Output, write_png
 from fewsplat.pipeline.render import render
+from fewsplat.runtime.home import expanding
 from fewsplat.scene.scene import Scene
 
 # From the pair's documentation, in pixels and metres; the principal points move to our pixel centres.
 _FOCAL, _CX, _CY, _CX_SHIFT, _BASELINE = 994.978, 311.193 + 0.5, 254.877 + 0.5, 31.086, 0.193001
 
 
+@expanding
 def demo(output: str | Path = "out/demo") -> Scene:
     """Fit two real photos, and write the input, the result and a fly-through to `output`."""
     left, right, disparity = stereo_motorcycle()

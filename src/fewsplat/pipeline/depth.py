@@ -19,6 +19,7 @@ from fewsplat.pipeline.options import DepthOptions
 from fewsplat.pipeline.output import Output, write_json, write_png
 from fewsplat.pipeline.stages import Stages
 from fewsplat.runtime.errors import InputError
+from fewsplat.runtime.home import expanding
 from fewsplat.runtime.journal import Journal
 from fewsplat.runtime.kept import kept
 from fewsplat.runtime.threads import threaded
@@ -41,6 +42,7 @@ class DepthMap:
     normal: Array  # (H, W, 3) float32
 
 
+@expanding
 def estimate_depth(input: str | Path, output: str | Path | None = None, **options: Any) -> dict[str, DepthMap]:
     """Depth for each photo by stem, written to `output` with a fused point cloud if that is given.
 

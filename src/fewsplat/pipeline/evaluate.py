@@ -20,6 +20,7 @@ from fewsplat.pipeline.evaluate_recording import eval_recording
 from fewsplat.pipeline.options import view_names
 from fewsplat.pipeline.output import Output, write_json, write_png
 from fewsplat.runtime.errors import InputError
+from fewsplat.runtime.home import expanding
 from fewsplat.runtime.progress import track
 from fewsplat.runtime.threads import threaded
 from fewsplat.scene.scene import Scene
@@ -27,6 +28,7 @@ from fewsplat.scene.scene import Scene
 log = logging.getLogger(__name__)
 
 
+@expanding
 def eval(
     scene: Scene | str | Path,
     input: str | Path,

@@ -8,11 +8,13 @@ from fewsplat.pipeline.lighting import chosen_light
 from fewsplat.pipeline.options import LightOptions
 from fewsplat.pipeline.output import Output, write_json
 from fewsplat.runtime.errors import InputError
+from fewsplat.runtime.home import expanding
 from fewsplat.runtime.progress import track
 from fewsplat.scene import formats
 from fewsplat.scene.scene import Scene
 
 
+@expanding
 def export(
     scene: Scene | str | Path,
     output: str | Path,

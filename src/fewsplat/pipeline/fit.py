@@ -23,6 +23,7 @@ from fewsplat.pipeline.output import Output, write_json
 from fewsplat.pipeline.stages import Stages, digest
 from fewsplat.pipeline.view import open_viewer
 from fewsplat.runtime.errors import InputError
+from fewsplat.runtime.home import expanding
 from fewsplat.runtime.journal import Journal
 from fewsplat.runtime.kept import kept
 from fewsplat.runtime.ledger import Ledger
@@ -41,6 +42,7 @@ FILES = SCENE_FILE, PREVIEWS_FILE, "scene.ply", "sparse/0", "report.json", "repo
 _POOR_PSNR = 20
 
 
+@expanding
 def fit(input: str | Path, output: str | Path | None = None, *, view: bool = False, **options: Any) -> Scene:
     """Fit a Gaussian splat to a folder of photos or a video, and write it to `output` if that is given.
 

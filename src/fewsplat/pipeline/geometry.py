@@ -93,14 +93,7 @@ def find_geometry(
     if not halved:  # reading may have counted on it
         require_room([photo.pixels.shape for photo in capture.photos], len(capture.photos), _BYTES)
     settings = [getattr(options, field.name) for field in fields(DepthOptions) if field.repr]
-    inputs = [
-        *settings,
-        halved,
-        Path(model).expanduser(),
-        Path(options.matcher).expanduser(),
-        *readings,
-        *readings.values(),
-    ]
+    inputs = [*settings, halved, Path(model), Path(options.matcher), *readings, *readings.values()]
     stages = Stages(state, inputs, journal)
 
     def cameras() -> Result:

@@ -13,6 +13,7 @@ from fewsplat.pipeline.lighting import chosen_light
 from fewsplat.pipeline.options import LightOptions
 from fewsplat.pipeline.output import Output, write_png
 from fewsplat.runtime.errors import InputError
+from fewsplat.runtime.home import expanding
 from fewsplat.runtime.progress import track
 from fewsplat.runtime.threads import overlap
 from fewsplat.scene.flight import flight, playing, write_video
@@ -23,6 +24,7 @@ from fewsplat.viewer.paths import FRAMES, PATHS
 _VIDEO = "flythrough.mp4"
 
 
+@expanding
 def render(
     scene: Scene | str | Path,
     output: str | Path,

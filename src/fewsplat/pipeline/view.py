@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fewsplat.runtime.errors import InputError, missing_extra
+from fewsplat.runtime.home import expanding
 from fewsplat.scene.scene import SCENE_FILE, Scene
 from fewsplat.viewer.previews import PREVIEWS_FILE, read_previews
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from fewsplat.viewer.app import Viewer
 
 
+@expanding
 def view(scene: Scene | str | Path, port: int = 8080) -> None:
     """Show a scene in the browser, on this machine only, until Ctrl-C. A busy port gives way to the next."""
     folder, previews = Path(), {}

@@ -12,6 +12,7 @@ from fewsplat.capture.settings import CaptureSettings
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
 from fewsplat.runtime.errors import InputError
+from fewsplat.runtime.home import expanding
 from fewsplat.runtime.tensors import read_tensors, write_tensors
 from fewsplat.scene import formats
 from fewsplat.scene.gaussians import Gaussians
@@ -122,10 +123,12 @@ class Scene:
         draw = partial(still.relighter, light=self.light(light), component=component) if lit else still.renderer
         return antialiased(draw, camera.rebased(self.origin), (shot.camera for shot in self.shots))
 
+    @expanding
     def export(self, path: str | Path, frame: float = 0) -> None:
         """Write the format that the end of the name stands for: see docs/exports.md."""
         formats.write(Path(path), self.at(frame))
 
+    @expanding
     def save(self, path: str | Path) -> None:
         """Write everything to one `.safetensors` file."""
         if Path(path).suffix.lower() != ".safetensors":
@@ -137,6 +140,7 @@ class Scene:
         write_tensors(Path(path), FORMAT_VERSION, arrays, about | {"shots": shots})
 
     @classmethod
+    @expanding
     def load(cls, path: str | Path) -> Self:
         """Read a fit's folder, a saved scene, or a PLY, `.splat`, SPZ or SOG file."""
         path = Path(path)

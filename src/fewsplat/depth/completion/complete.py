@@ -35,7 +35,7 @@ def open_method(weights: str | Path | None = None, device: str = "cpu") -> Metho
         return _shipped()
     if str(weights or SHIPPED).casefold() == "none":
         return lambda cells: guide(cells).depth
-    found = read_weights(Path(weights or SHIPPED).expanduser())
+    found = read_weights(Path(weights or SHIPPED))
     method = _on_kernels(found, weights) if found.model == "compact" else None  # which also checks the file
     if method is None or on_card:
         from fewsplat.depth.completion.learn.network import Network

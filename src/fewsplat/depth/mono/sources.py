@@ -55,7 +55,7 @@ def open_source(name: str | None, photos: Sequence[Photo] = ()) -> MonoSource | 
     if name is not None and not name.strip():
         raise InputError("--mono is empty; give a depth model's hub name or folder, a folder of maps, or none")
     wanted = name or DEFAULT_MODEL
-    path = Path(wanted).expanduser()
+    path = Path(wanted)
     if wanted.startswith((".", "/", "~")) and not path.exists():
         raise InputError(f"--mono {name} does not exist; give a folder of maps, or a depth model's hub name or folder")
     plugins = (importlib.import_module(f"{models.__name__}.{m.name}") for m in pkgutil.iter_modules(models.__path__))
