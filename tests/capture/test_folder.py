@@ -80,6 +80,13 @@ def test_a_photo_without_a_camera_is_left_out_and_a_camera_without_a_photo_too(s
     check.stops(scene, r"extra\.png has no camera", views=("0", "extra"))
 
 
+def test_a_second_model_is_named_if_photos_lack_cameras(scene, views, load, caplog):
+    shutil.copytree(scene / "sparse/0", scene / "sparse/1")
+    assert len(load(scene).photos) == 4 and not caplog.records
+    assert len(load(raycast.write(scene, views[:2])).photos) == 2
+    assert f"COLMAP also made {scene / 'sparse/1'}, which" in caplog.text
+
+
 def test_a_model_of_other_photos_stops_unless_it_is_ignored(scene, load, check):
     for path in list((scene / "images").iterdir()):
         path.rename(path.with_name(f"other{path.name}"))

@@ -36,6 +36,13 @@ def find_model(root: Path) -> Path | None:
     return None
 
 
+def other_models(camera_file: Path) -> list[Path]:
+    """COLMAP numbers a folder for each group of photos that it could not join to the rest."""
+    own = camera_file.parent
+    beside = entries(own.parent) if own.parent.name.lower() == "sparse" else []
+    return [path for path in beside if path.name.isdigit() and path != own]
+
+
 def read_model(images: Path) -> list[Given]:
     cameras = child(images.parent, f"cameras{images.suffix}")
     if images.suffix.lower() == ".bin":

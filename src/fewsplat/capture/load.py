@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fewsplat.capture import video
-from fewsplat.capture.colmap_files import read_points
+from fewsplat.capture.colmap_files import other_models, read_points
 from fewsplat.capture.decode import MIN_SIDE, read_photo
 from fewsplat.capture.folder import Finder, child, listed, meant_by, natural, require_distinct_stems, warn_of_unused
 from fewsplat.capture.masks import find_masks, with_mask
@@ -95,6 +95,8 @@ def _names(root: Path, found: Survey, views: tuple[str, ...], run: Run) -> list[
             log.warning(
                 "Left out %s: no camera in %s; --unposed solves cameras for all", listed(extra), found.camera_file
             )
+            if others := other_models(found.camera_file):
+                log.warning("COLMAP also made %s, which may have them; to use one, rename it sparse/0", listed(others))
         if not (found.camera_file or found.video):
             warn_of_unused(root, found.photos.values())
         return sorted(_available(found, run), key=natural)
