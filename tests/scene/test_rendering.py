@@ -1,6 +1,7 @@
-"""Pictures at other sizes than the fit's."""
+"""Pictures at other sizes than the fit's, and after edits."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,6 +10,7 @@ import raycast
 
 from fewsplat.depth.prior import VERIFIED, DepthPrior
 from fewsplat.evaluate.metrics import psnr
+from fewsplat.scene.scene import Scene
 from fewsplat.train.loop import train
 from fewsplat.train.settings import TrainSettings
 
@@ -37,3 +39,14 @@ def test_the_smallest_photos_own_view_and_a_crop_are_drawn_as_in_training(scene)
     mixed = replace(scene, shots=(*scene.shots, replace(first, camera=small)))
     for shown, camera in (mixed, small), (scene, replace(first.camera, width=40, height=30)):
         np.testing.assert_array_equal(shown.render(camera).colour, scene.renderer(camera).colour)
+
+
+@pytest.mark.parametrize("kind", ["still", "moving", "lit"])
+def test_arrays_that_are_edited_between_renders_are_drawn_as_they_are(kind):
+    scene = Scene.load(Path(__file__).parent / f"stored/1/{kind}.safetensors")
+    camera, means = scene.shots[0].camera, scene.gaussians.means
+    before, kept = scene.render(camera).pixels, scene.at(0).renderer
+    assert np.array_equal(scene.render(camera).pixels, before) and scene.at(0).renderer is kept
+    means[:] = means[::-1].copy()  # the same values, so a plain sum would miss it
+    after = scene.render(camera).pixels
+    assert np.array_equal(after, replace(scene).render(camera).pixels) and not np.array_equal(after, before)

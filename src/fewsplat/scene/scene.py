@@ -11,6 +11,7 @@ from fewsplat.capture.photo import Distortion, Source, stem
 from fewsplat.capture.settings import CaptureSettings
 from fewsplat.geometry.arrays import Array
 from fewsplat.geometry.camera import Camera
+from fewsplat.kernels.checksum import checksums
 from fewsplat.runtime.errors import InputError
 from fewsplat.runtime.home import expanding
 from fewsplat.runtime.tensors import read_tensors, write_tensors
@@ -64,12 +65,21 @@ class Scene:
             raise InputError(f"--frame {frame} is not in the scene; {remedy}")
         if self.motion is None:
             return self
+        self._notice_edits()
         instant = self._latest.get(frame)
         if instant is None:
             instant = replace(self, gaussians=self.motion.over(self.gaussians, frame), motion=None)
             self._latest.clear()
             self._latest[frame] = instant
         return instant
+
+    def _notice_edits(self) -> None:
+        """Drop the copies of the Gaussians, if their arrays were changed in place."""
+        held, now = vars(self), checksums(vars(self.gaussians).values())
+        if held.get("_checksums") != now:
+            for name in "renderer", "relighter", "_latest":
+                held.pop(name, None)
+            held["_checksums"] = now
 
     @cached_property
     def _latest(self) -> dict[float, "Scene"]:
@@ -112,6 +122,7 @@ class Scene:
 
     def baked(self, light: Light | str | None = None, component: Component | None = None) -> "Scene":
         """A plain scene that looks as this one does in a light, or like one component of it."""
+        self._notice_edits()
         gaussians = self.relighter.baked(self.light(light), self.shots[0].camera.rebased(self.origin), component)
         return replace(self, gaussians=gaussians, backdrop=len(gaussians) - self.relighter.solid, lighting=None)
 
@@ -120,6 +131,7 @@ class Scene:
     ) -> Render:
         """Colour, depth and alpha from a camera in the scene's world. The last two need lighting."""
         still, lit = self.at(frame), self.lighting or light or component
+        still._notice_edits()
         draw = partial(still.relighter, light=self.light(light), component=component) if lit else still.renderer
         return antialiased(draw, camera.rebased(self.origin), (shot.camera for shot in self.shots))
 
