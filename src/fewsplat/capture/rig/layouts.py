@@ -28,7 +28,9 @@ TECHNICOLOR = "cameras_parameters.txt"
 def find_feeds(root: Path) -> list[Feed]:
     """The cameras of a recording, in natural order; none if `root` is some other input."""
     with suppress(OSError):
-        feeds = _completed(_videos(root) or _technicolor(root) or _folders(root) or _filed_videos(root), root)
+        framed, filed = _frame_folders(root), _filed_videos(root)
+        found = _videos(root) or _technicolor(root) or _folders(root, framed) or filed
+        feeds = _completed(found, [*filed, *(feed for feed in framed if len(feed.pictures) > 1)])
         return feeds if len(feeds) > 1 else []
     return []
 
@@ -60,12 +62,9 @@ def _photos_beside(videos: Sequence[Path], root: Path) -> int:
     return sum(path.stem not in thumbnails for path in inputs(photo_folder(root)))
 
 
-def _completed(feeds: list[Feed], root: Path) -> list[Feed]:
-    """With the cameras that are saved in another form. Only their names tell them from other folders."""
-    if not feeds:
-        return []
+def _completed(feeds: list[Feed], others: Sequence[Feed]) -> list[Feed]:
+    """With the cameras among `others`, which are saved in another form. Only their names tell them from the rest."""
     stems, patterns = [natural(feed.stem)[0] for feed in feeds], {_pattern(feed.stem) for feed in feeds}
-    others = [*_filed_videos(root), *(feed for feed in _frame_folders(root) if len(feed.pictures) > 1)]
     more = [feed for feed in others if natural(feed.stem)[0] not in stems and _pattern(feed.stem) in patterns]
     return sorted(feeds + more, key=lambda feed: natural(feed.name))
 
@@ -79,8 +78,9 @@ def _technicolor(root: Path) -> list[Feed]:
     return [Feed(name, root, tuple(cameras[name])) for name in sorted(cameras, key=natural)]
 
 
-def _folders(root: Path) -> list[Feed]:
-    folder, feeds = photo_folder(root), _frame_folders(root)
+def _folders(root: Path, feeds: list[Feed]) -> list[Feed]:
+    """The folders of frames, if they are a rig's."""
+    folder = photo_folder(root)
     if len(feeds) < 2 or len(inputs(folder)) > 1 or any(child(root, name).exists() for name in TRANSFORMS):
         return []
     if model := find_model(root):
