@@ -33,15 +33,12 @@ def against(scene: Scene, poses: Mapping[str, Array], source: Path) -> Scene:
 
 def fitted_to(scene: Scene, photos: Sequence[Photo]) -> bool:
     """Whether these are the scene's photos, in its world."""
-    cameras = scene.cameras
-    same = {photo.stem for photo in photos} == cameras.keys()
-    return same and not _apart(scene.unit, [(photo.camera, cameras[photo.stem]) for photo in photos])
+    return {photo.stem for photo in photos} == scene.cameras.keys() and in_world_of(scene.cameras, photos, scene.unit)
 
 
-def in_world_of(views: Sequence[ModelView], photos: Sequence[Photo], unit: float) -> bool:
-    """Whether a model has some of these photos, in the same places."""
-    theirs = {view.stem: view.stated for view in views}
-    shared = [(photo.camera, theirs[photo.stem]) for photo in photos if photo.stem in theirs]
+def in_world_of(cameras: Mapping[str, Camera], photos: Sequence[Photo], unit: float) -> bool:
+    """Whether `cameras`, by stem, have some of these photos, in the same places."""
+    shared = [(photo.camera, cameras[photo.stem]) for photo in photos if photo.stem in cameras]
     return bool(shared) and not _apart(unit, shared)
 
 

@@ -96,8 +96,8 @@ def fit(input: str | Path, output: str | Path | None = None, *, view: bool = Fal
 def _require_same_world(folder: Path, geometry: Geometry) -> None:
     """`depth` and `fit` can share a folder, and then share its model."""
     if "depth" in Ledger(folder).names and (folder / "depth").is_dir() and find_model(folder):
-        photos = geometry.capture.photos
-        if not in_world_of(read_views(folder), photos, Workspace.around(photos, geometry.priors).unit):
+        photos, cameras = geometry.capture.photos, {view.stem: view.stated for view in read_views(folder)}
+        if not in_world_of(cameras, photos, Workspace.around(photos, geometry.priors).unit):
             raise InputError(
                 f"-o {folder} holds depth maps with other cameras, which they would lose; give another folder"
             )
